@@ -1,0 +1,1 @@
+"""Thin commands over the control client, the harness and the jobs."""

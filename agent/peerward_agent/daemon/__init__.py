@@ -1,0 +1,1 @@
+"""Carries out the protocol's effects, queues jobs and answers control requests."""

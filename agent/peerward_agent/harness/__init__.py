@@ -1,0 +1,1 @@
+"""Several real agents on one machine."""

@@ -1,0 +1,1 @@
+"""Files and label tables in, cached cases out."""

@@ -1,0 +1,33 @@
+"""Where a site's data is, and what a check of it found. Light enough for the daemon to import."""
+
+from pathlib import Path
+
+from peerward_protocol.values import Value
+
+
+class DataSource(Value):
+    """A label table or a folder of classes, and how to read it. Paths are absolute."""
+
+    path: Path
+    images: Path | None = None
+    columns: dict[str, str] = {}  # noqa: RUF012  # Peerward's name -> the table's
+    labels: dict[str, str] = {}  # noqa: RUF012  # the table's word -> the study's class
+
+
+class Skipped(Value):
+    image: str
+    reason: str
+
+
+class Findings(Value):
+    """Stays at the site: it names files."""
+
+    images: int
+    patients: int
+    classes: dict[str, int]
+    train_cases: int
+    train_patients: int
+    skipped: list[Skipped]
+    warnings: list[str]
+    errors: list[str]
+    """Each of these stops an approval."""

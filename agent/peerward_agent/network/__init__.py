@@ -1,0 +1,1 @@
+"""Encrypted links between sites, and finding them on the local network."""

@@ -1,0 +1,10 @@
+"""How slow work says where it is."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, how much is done, and how much there is in all."""
+
+
+def silent(step: str, done: int, total: int) -> None:
+    """The progress of work that nobody watches."""

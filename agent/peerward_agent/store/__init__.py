@@ -1,0 +1,1 @@
+"""The site's home folder: keys, records and blobs."""

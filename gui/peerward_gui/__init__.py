@@ -1,0 +1,1 @@
+"""The desktop window's package: a control client, like the command line."""
