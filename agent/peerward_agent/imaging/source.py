@@ -12,6 +12,10 @@ class DataSource(Value):
     images: Path | None = None
     columns: dict[str, str] = {}  # noqa: RUF012  # Peerward's name -> the table's
     labels: dict[str, str] = {}  # noqa: RUF012  # the table's word -> the study's class
+    extra_columns: tuple[str, ...] = ()
+    """Columns of the table to copy into each case, under these names."""
+    only: tuple[str, ...] | None = None
+    """The ids of the cases to keep."""
 
 
 class Skipped(Value):
@@ -31,3 +35,6 @@ class Findings(Value):
     warnings: list[str]
     errors: list[str]
     """Each of these stops an approval."""
+    splits: dict[str, int] = {}  # noqa: RUF012
+    excluded: dict[str, int] = {}  # noqa: RUF012
+    """How many were skipped for each kind of cause."""

@@ -1,0 +1,147 @@
+"""What ingest leaves and everything else reads: cases, with their pixels in the cache."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peerward_agent.imaging.disk import FileRef, write_whole
+from peerward_agent.imaging.names import loose_id
+from peerward_protocol.errors import PeerwardError
+
+FORMAT = 1
+MASKED = -1
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    """From the files' content, so the same in any folder and under any cache."""
+    patient: str
+    """Where nothing names the patient, a stand-in of the case's own."""
+    labels: tuple[int, ...]
+    """For each class of the study: 1, 0 or MASKED."""
+    split: Split
+    image: str
+    """The name that a person knows it by."""
+    files: tuple[FileRef, ...]
+    """The original."""
+    slice_index: int | None
+    """Which slice of the original, if the case is only one of them."""
+    pixel_file: str
+    row: int
+    slices: int
+    columns: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+class Cases(Sequence[Case]):
+    def __init__(self, cases: Iterable[Case], classes: Sequence[str], image_size: int) -> None:
+        self._cases = tuple(cases)
+        self.classes = tuple(classes)
+        self.image_size = image_size
+        self._maps: dict[str, NDArray[np.uint8]] = {}
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __iter__(self) -> Iterator[Case]:
+        return iter(self._cases)
+
+    @overload
+    def __getitem__(self, index: int) -> Case: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Case | Self:
+        return self._with(self._cases[index]) if isinstance(index, slice) else self._cases[index]
+
+    def _with(self, cases: Iterable[Case]) -> Self:
+        return type(self)(cases, self.classes, self.image_size)
+
+    def part(self, split: Split) -> Self:
+        return self._with(case for case in self if case.split == split)
+
+    def select(self, indices: Iterable[int]) -> Self:
+        return self._with(self._cases[index] for index in indices)
+
+    def without_patients(self, ids: Iterable[str]) -> Self:
+        """Ids are taken as typed: letter case, stray spaces and leading zeros do not count."""
+        withdrawn = {loose_id(patient) for patient in ids}
+        return self._with(case for case in self if loose_id(case.patient) not in withdrawn)
+
+    @classmethod
+    def join(cls, parts: Sequence["Cases"]) -> Self:
+        if len({(part.classes, part.image_size) for part in parts}) != 1:
+            raise ValueError("only cases of one study can be joined")
+        return cls((case for part in parts for case in part), parts[0].classes, parts[0].image_size)
+
+    @property
+    def targets(self) -> NDArray[np.float32]:
+        """[cases, classes], with NaN where a finding is masked from the loss."""
+        targets = np.array([case.labels for case in self], np.float32)
+        targets[targets == MASKED] = np.nan
+        return targets.reshape(len(self), len(self.classes))
+
+    def pixels(self, indices: Iterable[int]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """The slices of these cases, one after another, and how many each case has."""
+        cases = [self._cases[index] for index in indices]
+        stacks = [self._map(case)[case.row : case.row + case.slices] for case in cases]
+        nothing = np.empty((0, self.image_size, self.image_size), np.uint8)
+        return np.concatenate([nothing, *stacks]), np.array([c.slices for c in cases], np.int64)
+
+    def _map(self, case: Case) -> NDArray[np.uint8]:
+        known = self._maps.get(case.pixel_file)
+        if known is None or len(known) < case.row + case.slices:
+            path, size = Path(case.pixel_file), self.image_size
+            rows = path.stat().st_size // size**2 if path.exists() else 0
+            if rows < case.row + case.slices:
+                raise PeerwardError(
+                    f"The prepared images in {path.parent} were deleted. Give the data again."
+                )
+            known = np.asarray(np.memmap(path, np.uint8, "r", shape=(rows, size, size)))
+            self._maps[case.pixel_file] = known
+        return known
+
+    def to_bytes(self) -> bytes:
+        # The slices of a series all name the same few hundred files.
+        originals: dict[tuple[FileRef, ...], int] = {}
+        pixel_files: dict[str, int] = {}
+        rows = [
+            (
+                *(case.id, case.patient, case.labels, case.split, case.image),
+                originals.setdefault(case.files, len(originals)),
+                case.slice_index,
+                pixel_files.setdefault(case.pixel_file, len(pixel_files)),
+                *(case.row, case.slices, case.columns),
+            )
+            for case in self
+        ]
+        saved = {
+            "format": FORMAT,
+            "classes": self.classes,
+            "image_size": self.image_size,
+            "originals": list(originals),
+            "pixel_files": list(pixel_files),
+            "cases": rows,
+        }
+        return json.dumps(saved, separators=(",", ":")).encode()
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] != FORMAT:
+            raise PeerwardError(f"{path} was written by another version of Peerward.")
+        originals = [tuple(FileRef(*file) for file in files) for files in saved["originals"]]
+        cases = []
+        for row in saved["cases"]:
+            row[2], row[5], row[7] = tuple(row[2]), originals[row[5]], saved["pixel_files"][row[7]]
+            cases.append(Case(*row))
+        return cls(cases, saved["classes"], saved["image_size"])

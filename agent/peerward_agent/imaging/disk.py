@@ -1,0 +1,167 @@
+"""Files, whether loose or inside a zip archive, and a record of what was seen of them."""
+
+import os
+import stat
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from peerward_agent.imaging import limits
+from peerward_agent.imaging.names import natural
+
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_FOLDER = "folder"
+
+
+class Unreadable(Exception):
+    """Why one file cannot be used. It quotes nothing from inside the file."""
+
+
+class FileRef(NamedTuple):
+    path: str
+    member: str = ""
+    """The name inside the zip archive at `path`, if it is in one."""
+
+    @property
+    def name(self) -> str:
+        return os.sep.join([self.path, *self.member.split("/")]) if self.member else self.path
+
+
+def open_file(file: FileRef) -> IO[bytes]:
+    if not file.member:
+        _check_size(Path(file.path).stat().st_size)
+        return Path(file.path).open("rb")
+    archive = _archive(file.path, _stamp(file.path))
+    info = archive.getinfo(file.member)
+    if info.flag_bits & 1:
+        raise Unreadable("the archive has a password; unpack it first")
+    _check_size(info.file_size)
+    return archive.open(info)
+
+
+def read_file(file: FileRef) -> bytes:
+    with open_file(file) as stream:
+        return stream.read()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """After a crash the file is either the old one or the new one. It is the owner's alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(handle)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def is_archive(file: FileRef) -> bool:
+    return not file.member and file.path.lower().endswith(".zip")
+
+
+class Disk:
+    """Ingest looks at the disk only through this, so that it can tell later if anything changed."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, str] = {}
+        self.listings: dict[str, list[str]] = {}
+
+    def stamp(self, path: str) -> str:
+        """Changes whenever the file does. Empty if there is no such file."""
+        if path not in self.stamps:
+            self.stamps[path] = _stamp(path)
+        return self.stamps[path]
+
+    def is_folder(self, path: str) -> bool:
+        return self.stamp(path) == _FOLDER
+
+    def names(self, folder: str) -> list[str]:
+        if folder not in self.listings:
+            self.listings[folder] = _names(folder)
+        return self.listings[folder]
+
+    def unchanged(self) -> bool:
+        return all(_stamp(path) == seen for path, seen in self.stamps.items()) and all(
+            _names(folder) == seen for folder, seen in self.listings.items()
+        )
+
+    def files(self, path: str) -> Iterator[FileRef]:
+        """Every file at or below `path`. An archive that cannot be opened comes as itself."""
+        pending, visited, count = [path], set(), 0
+        while pending:
+            path = pending.pop()
+            if self.is_folder(path):
+                # Links may lead in a circle.
+                if (real := os.path.realpath(path)) not in visited:
+                    visited.add(real)
+                    names = sorted(self.names(path), key=natural, reverse=True)
+                    pending += [os.path.join(path, name) for name in names]  # noqa: PTH118
+            elif (count := count + 1) > limits.FOLDER_FILES:
+                raise Unreadable(f"the folder holds over {limits.FOLDER_FILES:,} files")
+            elif is_archive(FileRef(path)):
+                try:
+                    yield from members(path)
+                except Unreadable:
+                    yield FileRef(path)
+            else:
+                yield FileRef(path)
+
+
+def members(path: str) -> list[FileRef]:
+    names = [info.filename for info in _archive(path, _stamp(path)).infolist() if not info.is_dir()]
+    return [
+        FileRef(path, name)
+        for name in sorted(names, key=natural)
+        if not any(map(_is_hidden, name.split("/")))
+    ]
+
+
+@lru_cache(maxsize=4)
+def _archive(path: str, stamp: str) -> zipfile.ZipFile:
+    """Kept open: an archive's directory is too long to read again for each file."""
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        raise Unreadable("the zip archive is damaged or incomplete") from None
+    unpacked = sum(info.file_size for info in archive.infolist())
+    allowed = max(limits.FILE_BYTES, limits.ARCHIVE_RATIO * Path(path).stat().st_size)
+    allowed = min(allowed, limits.ARCHIVE_BYTES)
+    if len(archive.infolist()) > limits.ARCHIVE_FILES or unpacked > allowed:
+        archive.close()
+        raise Unreadable(
+            f"the archive is too large: the limit is {limits.ARCHIVE_FILES:,} files and, for "
+            f"one of its size, {allowed // limits.MB:,} MB unpacked"
+        )
+    return archive
+
+
+def _check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise Unreadable(f"the file is too large: the limit is {limits.FILE_BYTES // limits.MB} MB")
+
+
+def _is_hidden(name: str) -> bool:
+    return (name.startswith(".") and name != ".") or name.lower() in _SYSTEM_NAMES
+
+
+def _stamp(path: str) -> str:
+    try:
+        info = os.stat(path)  # noqa: PTH116  # Path() would triple the time of a repeat run
+    except (OSError, ValueError):
+        return ""
+    if stat.S_ISREG(info.st_mode):
+        return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+    return _FOLDER if stat.S_ISDIR(info.st_mode) else ""
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if not _is_hidden(name))  # noqa: PTH208
+    except OSError:
+        return []
