@@ -71,6 +71,10 @@ class StudySettings(Value):
     def multi_label(self) -> bool:
         return self.task == "multi-label"
 
+    def starting_from(self, pretrained: bool | str) -> Self:
+        model = self.model.model_copy(update={"pretrained": pretrained})
+        return self.model_copy(update={"model": model})
+
     @field_validator("classes")
     @classmethod
     def _distinct(cls, classes: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,0 +1,23 @@
+"""Where a site keeps things on this machine."""
+
+from pathlib import Path
+
+
+def home_folder(chosen: Path | None) -> Path:
+    if chosen is not None:
+        return chosen.expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("peerward", appauthor=False)
+
+
+def private_folder(path: Path) -> Path:
+    """Make the folder if need be, and close it to the machine's other users."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)
+    return path
+
+
+def cache_folder(chosen_home: Path | None) -> Path:
+    """Decoded images. They are patients' images still, so they stay in the home folder."""
+    return private_folder(home_folder(chosen_home) / "cache")

@@ -1,0 +1,94 @@
+"""Reading and writing study files."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, to_jsonable_python
+
+from peerward_protocol.errors import InputError
+from peerward_protocol.settings import StudySettings
+
+MAX_BYTES = 1 << 20
+
+
+def read_study_file(path: Path) -> StudySettings:
+    """The settings, with the path of any starting weights made absolute."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over 1 MiB, so it is not a study file.")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, and decimals"
+            " take a point. `peerward study new` prints an example."
+        ) from error
+    try:
+        settings = StudySettings.model_validate(table)
+    except ValidationError as error:
+        problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
+        raise InputError("\n".join(dict.fromkeys(problems))) from error
+    if isinstance(settings.model.pretrained, str):
+        weights = (path.parent / Path(settings.model.pretrained).expanduser()).absolute()
+        if not weights.is_file():
+            raise InputError(
+                f"{path.name}: model.pretrained must be true, false (without quotes) or the path"
+                f" of a safetensors file, and there is no file {weights}."
+            )
+        return settings.starting_from(str(weights))
+    return settings
+
+
+def example_study_file() -> str:
+    """Every key at its default, with what it means."""
+    import tomlkit
+
+    lines = []
+    for table, fields in _keys().items():
+        lines += ["", f"[{table}]"] if table else []
+        for key, field in fields.items():
+            example = field.examples[0] if field.examples else field.default
+            line = tomlkit.dumps({key: to_jsonable_python(example)}).strip()
+            lines += [f"# {field.description}", f"# {line}" if field.default is None else line]
+    return "\n".join(lines)
+
+
+def _keys() -> dict[str, dict[str, FieldInfo]]:
+    """The keys of each table. The top of the file is the table without a name."""
+    keys: dict[str, dict[str, FieldInfo]] = {"": {}}
+    for name, field in StudySettings.model_fields.items():
+        kind: Any = field.default_factory
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            keys[name] = kind.model_fields
+        else:
+            keys[""][name] = field
+    return keys
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = ".".join(part for part in problem["loc"][:2] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return f'"{key}" is not a key of a study file. {_suggest(str(problem["loc"][-1]))}'
+    if problem["type"] == "missing":
+        return f'"{key}" is missing or incomplete.'
+    reason = problem["msg"].removeprefix("Value error, ").replace("tuple", "list")
+    return f"{key} = {problem['input']!r}: {reason}." if key else f"{reason}."
+
+
+def _suggest(unknown: str) -> str:
+    keys = _keys()
+    places = {table: f"[{table}]" for table in keys if table}
+    for table, fields in keys.items():
+        where = f"under [{table}]" if table else "at the top of the file"
+        places |= {key: f'"{key}", {where}' for key in fields}
+    nearest = difflib.get_close_matches(unknown.casefold(), places, n=1, cutoff=0.4)
+    if nearest:
+        return f"Did you mean {places[nearest[0]]}?"
+    return "`peerward study new` lists the keys."

@@ -1,0 +1,119 @@
+"""Everything that a site can want done. Effects run in order, so storing precedes sending."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from peerward_protocol.messages import Message, Refusal, Want, Welcome
+from peerward_protocol.records import Body, Derivation, Record, Update
+from peerward_protocol.values import BlobId, CurveKey, SiteId, StudyId, Value
+
+
+class Position(Value):
+    """How far a site is in a study. After the last round, `base` is the result."""
+
+    round: int
+    base: BlobId
+    derivation: Derivation = ()
+    skipped: int = 0
+
+
+@dataclass(frozen=True)
+class StoreRecord:
+    record: Record[Body]
+
+
+@dataclass(frozen=True)
+class StoreInvitation:
+    key: CurveKey
+    expires: int
+
+
+@dataclass(frozen=True)
+class StorePosition:
+    study: StudyId
+    position: Position
+
+
+@dataclass(frozen=True)
+class Send:
+    peer: SiteId
+    message: Message
+
+
+@dataclass(frozen=True)
+class Answer:
+    """To whoever presented the invitation."""
+
+    key: CurveKey
+    message: Welcome | Refusal
+
+
+@dataclass(frozen=True)
+class SendChunk:
+    peer: SiteId
+    want: Want
+
+
+@dataclass(frozen=True)
+class StoreChunk:
+    """The last one is followed by `BlobStored` or `BlobSpoilt`."""
+
+    study: StudyId
+    blob: BlobId
+    offset: int
+    data: bytes
+    last: bool
+
+
+@dataclass(frozen=True)
+class Prune:
+    """Delete the study's other blobs, and their residuals."""
+
+    study: StudyId
+    keep: frozenset[BlobId]
+
+
+@dataclass(frozen=True)
+class Train:
+    """Followed by `Trained` or `TrainingFailed`. `residual` names the delta that left it."""
+
+    study: StudyId
+    round: int
+    base: BlobId
+    residual: BlobId | None
+
+
+@dataclass(frozen=True)
+class StopTraining:
+    study: StudyId
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Followed by `Mixed` or `MixFailed`."""
+
+    study: StudyId
+    updates: tuple[Record[Update], ...]
+
+
+@dataclass(frozen=True)
+class Complain:
+    peer: SiteId
+    reason: str
+
+
+Effect = (
+    StoreRecord
+    | StoreInvitation
+    | StorePosition
+    | Send
+    | Answer
+    | SendChunk
+    | StoreChunk
+    | Prune
+    | Train
+    | StopTraining
+    | Mix
+    | Complain
+)
+Emit = Callable[[Effect], None]

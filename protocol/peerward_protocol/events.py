@@ -1,0 +1,133 @@
+"""Everything that can happen to a site."""
+
+from dataclasses import dataclass
+
+from peerward_protocol.messages import Join, Message, Welcome
+from peerward_protocol.plan import Blob, Plan
+from peerward_protocol.records import Approval, Card, Decline
+from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId
+
+
+@dataclass(frozen=True)
+class Tick:
+    """About once a second. Only invitations use the wall clock, so it may be wrong."""
+
+    monotonic: float
+    wall: float
+
+
+@dataclass(frozen=True)
+class Linked:
+    peer: SiteId
+
+
+@dataclass(frozen=True)
+class Unlinked:
+    peer: SiteId
+
+
+@dataclass(frozen=True)
+class Received:
+    peer: SiteId
+    message: Message
+
+
+@dataclass(frozen=True)
+class Invited:
+    """The operator made an invitation."""
+
+    key: CurveKey
+    expires: int
+
+
+@dataclass(frozen=True)
+class Applied:
+    """Someone presents an invitation of this site."""
+
+    key: CurveKey
+    join: Join
+
+
+@dataclass(frozen=True)
+class Welcomed:
+    """Another site took this one's application."""
+
+    inviter: SiteId
+    key: CurveKey
+    welcome: Welcome
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The operator wants this signed. `patients` is how many it rests on."""
+
+    body: Card | Plan | Approval | Decline
+    patients: int = 0
+
+
+@dataclass(frozen=True)
+class BlobStored:
+    study: StudyId
+    blob: BlobId
+
+
+@dataclass(frozen=True)
+class BlobSpoilt:
+    """What was fetched does not match its hash, and was deleted."""
+
+    study: StudyId
+    blob: BlobId
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The delta and its residual are on disk."""
+
+    study: StudyId
+    round: int
+    delta: Blob
+    samples: int
+    patients: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class TrainingFailed:
+    study: StudyId
+    round: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """The model is on disk."""
+
+    study: StudyId
+    model: BlobId
+
+
+@dataclass(frozen=True)
+class MixFailed:
+    """`update` is the one to blame, if it was not this site's own trouble."""
+
+    study: StudyId
+    reason: str
+    update: RecordId | None = None
+
+
+Event = (
+    Tick
+    | Linked
+    | Unlinked
+    | Received
+    | Invited
+    | Applied
+    | Welcomed
+    | Decided
+    | BlobStored
+    | BlobSpoilt
+    | Trained
+    | TrainingFailed
+    | Mixed
+    | MixFailed
+)

@@ -1,0 +1,45 @@
+"""A site is its signing key. Its link key is derived from the same secret."""
+
+from dataclasses import dataclass, field
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from peerward_protocol.errors import PeerError
+from peerward_protocol.values import CurveKey, SiteId
+
+
+def _derive(secret: bytes, purpose: str) -> bytes:
+    info = f"peerward {purpose}".encode()
+    return HKDF(hashes.SHA256(), length=32, salt=None, info=info).derive(secret)
+
+
+@dataclass(frozen=True)
+class CurveKeys:
+    public: CurveKey
+    secret: bytes = field(repr=False)
+
+    @classmethod
+    def derive(cls, secret: bytes, purpose: str) -> "CurveKeys":
+        key = X25519PrivateKey.from_private_bytes(_derive(secret, purpose))
+        return cls(key.public_key().public_bytes_raw().hex(), key.private_bytes_raw())
+
+
+class Identity:
+    def __init__(self, secret: bytes) -> None:
+        self._signing = Ed25519PrivateKey.from_private_bytes(_derive(secret, "signing"))
+        self.site: SiteId = self._signing.public_key().public_bytes_raw().hex()
+        self.curve = CurveKeys.derive(secret, "link")
+
+    def sign(self, data: bytes) -> bytes:
+        return self._signing.sign(data)
+
+
+def verify(site: SiteId, signature: bytes, data: bytes) -> None:
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(site)).verify(signature, data)
+    except (InvalidSignature, ValueError) as error:
+        raise PeerError("a record's signature is wrong") from error

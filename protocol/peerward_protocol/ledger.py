@@ -1,0 +1,127 @@
+"""Every record that a site holds, what they add up to, and who may see each."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import cast
+
+from peerward_protocol.errors import InputError, PeerError
+from peerward_protocol.plan import Plan
+from peerward_protocol.records import (
+    Admission,
+    Approval,
+    Body,
+    Card,
+    Decline,
+    Final,
+    Record,
+    Update,
+)
+from peerward_protocol.roster import Roster
+from peerward_protocol.study import Study
+from peerward_protocol.values import RecordId, SiteId, StudyId
+
+ROSTER = "roster"
+
+
+@dataclass
+class Bucket:
+    """Records that are compared and sent together. The digest ignores their order."""
+
+    records: list[bytes] = field(default_factory=list)
+    digest: int = 0
+
+
+class Ledger:
+    def __init__(self, me: SiteId) -> None:
+        self.me = me
+        self.roster = Roster(me)
+        self.studies: dict[StudyId, Study] = {}
+        self.buckets: defaultdict[str, dict[int, Bucket]] = defaultdict(dict)
+        self.digests: defaultdict[str, int] = defaultdict(int)
+        self.cards: dict[SiteId, Record[Card]] = {}
+        self._ids: set[RecordId] = set()
+
+    def __contains__(self, record: Record[Body]) -> bool:
+        return record.id in self._ids
+
+    def add(self, record: Record[Body]) -> bool:
+        """Take a new record. False if one that it depends on is not here yet."""
+        scope, number = place_of(record.body)
+        if record.author not in self.roster.sites or not self._apply(record):
+            return False
+        self._ids.add(record.id)
+        bucket = self.buckets[scope].setdefault(number, Bucket())
+        bucket.records.append(record.raw)
+        fingerprint = int(record.id[:13], 16)
+        bucket.digest ^= fingerprint
+        self.digests[scope] ^= fingerprint
+        return True
+
+    def scopes_shared_with(self, peer: SiteId) -> list[str]:
+        """The one place that decides who may see what."""
+        scopes = [ROSTER]
+        for study in self.studies.values():
+            if self.me in study.plan.sites and peer in study.plan.sites:
+                scopes.append(_decisions(study.id))
+            if self.me in study.approved and peer in study.approved:
+                scopes.append(work(study.id))
+        return scopes
+
+    def find_study(self, name_or_id: str) -> Study:
+        """By id, else by name, else by the start of its id."""
+        wanted, studies = name_or_id.strip().casefold(), self.studies.values()
+        found = [s for s in studies if wanted in (s.id, s.plan.settings.name.casefold())]
+        found = found or [s for s in studies if len(wanted) >= 6 and s.id.startswith(wanted)]
+        if len(found) == 1:
+            return found[0]
+        listed = ", ".join(f"{s.plan.settings.name} ({s.id[:12]})" for s in found or studies)
+        if found:
+            raise InputError(f'Several studies are called "{name_or_id}". Give the id: {listed}.')
+        raise UnknownStudyError(
+            f'This site knows no study "{name_or_id}". '
+            + (f"It knows: {listed}. " if listed else "")
+            + "Proposals arrive while `peerward run` is running."
+        )
+
+    def _apply(self, record: Record[Body]) -> bool:
+        match body := record.body:
+            case Card():
+                self.roster.update(record.author, body)
+                if self.roster.cards[record.author] is body:
+                    self.cards[record.author] = cast(Record[Card], record)
+            case Admission():
+                self.roster.admit(record.author, body)
+            case Plan():
+                self.studies[record.id] = Study(cast(Record[Plan], record))
+            case Approval() | Decline() | Update() | Final():
+                return body.study in self.studies and self.studies[body.study].add(record)
+        return True
+
+
+class UnknownStudyError(InputError):
+    """Its plan may still be on the way."""
+
+
+def place_of(body: Body) -> tuple[str, int]:
+    """The scope and the bucket that a record belongs to."""
+    match body:
+        case Card() | Admission():
+            return ROSTER, 0
+        case Plan():
+            return ROSTER, 1
+        case Approval() | Decline():
+            return _decisions(body.study), 0
+        case Final():
+            return work(body.study), 0
+        case Update():
+            return work(body.study), body.round
+    raise PeerError(f"a record of the kind {body.kind} is not one to keep")
+
+
+def work(study: StudyId) -> str:
+    """The scope of a study's updates, results, presence and blobs."""
+    return f"work {study}"
+
+
+def _decisions(study: StudyId) -> str:
+    return f"decisions {study}"

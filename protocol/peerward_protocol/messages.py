@@ -1,0 +1,91 @@
+"""Everything that crosses a link."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBytes
+
+from peerward_protocol import wire
+from peerward_protocol.errors import PeerError
+from peerward_protocol.plan import MAX_SITES
+from peerward_protocol.values import BlobId, Count, Hex32, SiteId, StudyId, Value
+
+VERSION = 1
+CHUNK = 1 << 20
+
+Scope = Annotated[str, Field(max_length=80)]
+
+
+class Ping(Value):
+    """Sent every few seconds. Whatever else was lost, these lead to its repair."""
+
+    kind: Literal["ping"] = "ping"
+    boot: Hex32
+    digests: dict[Scope, Count]
+    unlinked: tuple[SiteId, ...] = Field(max_length=MAX_SITES)
+    """The sites that the sender has no link to: pass on to it what they say."""
+    presence: tuple[StrictBytes, ...]
+
+
+class Summary(Value):
+    """The sender's digest of each bucket of a scope. The answer is the buckets that differ."""
+
+    kind: Literal["summary"] = "summary"
+    scope: Scope
+    buckets: tuple[tuple[Count, Count], ...]
+
+
+class Records(Value):
+    kind: Literal["records"] = "records"
+    records: tuple[StrictBytes, ...]
+
+
+class _AboutBlob(Value):
+    study: StudyId
+    blob: BlobId
+    offset: Count
+
+
+class Want(_AboutBlob):
+    kind: Literal["want"] = "want"
+
+
+class Lack(_AboutBlob):
+    kind: Literal["lack"] = "lack"
+
+
+class Chunk(_AboutBlob):
+    kind: Literal["chunk"] = "chunk"
+    data: StrictBytes = Field(max_length=CHUNK, repr=False)
+
+
+class Join(Value):
+    kind: Literal["join"] = "join"
+    card: StrictBytes
+    application: StrictBytes
+
+
+class Welcome(Value):
+    kind: Literal["welcome"] = "welcome"
+    records: tuple[StrictBytes, ...]
+
+
+class Refusal(Value):
+    """A closed list, so that the joiner prints its own words and not a stranger's."""
+
+    kind: Literal["refusal"] = "refusal"
+    reason: Literal["used", "expired", "name-taken"]
+
+
+Message = Ping | Summary | Records | Want | Lack | Chunk | Join | Welcome | Refusal
+_AnyMessage = Annotated[Message, Field(discriminator="kind")]
+
+
+def encode(message: Message) -> bytes:
+    return bytes([VERSION]) + wire.pack(message.model_dump())
+
+
+def decode(data: bytes) -> Message:
+    if data[:1] != bytes([VERSION]):
+        raise PeerError("it speaks another version of the protocol; both must upgrade to the same")
+    message: Message = wire.unpack(_AnyMessage, data[1:])
+    return message

@@ -1,0 +1,134 @@
+"""One site's part in one study that it approved: its rounds, and the blobs that they need."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from peerward_protocol.attendance import Attendance
+from peerward_protocol.effects import Complain, Emit, Position, Prune
+from peerward_protocol.errors import InputError
+from peerward_protocol.events import (
+    BlobSpoilt,
+    BlobStored,
+    Mixed,
+    MixFailed,
+    Trained,
+    TrainingFailed,
+)
+from peerward_protocol.messages import Chunk, Lack, Want
+from peerward_protocol.records import Final, Update
+from peerward_protocol.rounds import KEPT_ROUNDS, Rounds
+from peerward_protocol.study import Study
+from peerward_protocol.supply import Supply
+from peerward_protocol.transfer import Transfer, Wanted
+from peerward_protocol.values import BlobId, SiteId
+
+RELAY_FOR = 10.0
+
+
+@dataclass
+class StoredStudy:
+    """What a site has on disk of a study, besides its records."""
+
+    position: Position | None = None
+    held: set[BlobId] = field(default_factory=set)
+    partial: dict[BlobId, int] = field(default_factory=dict)
+
+
+class Participation:
+    def __init__(
+        self,
+        me: SiteId,
+        study: Study,
+        stored: StoredStudy,
+        links: Mapping[SiteId, frozenset[SiteId]],
+        now: float,
+        publish: Callable[[Update | Final, int], None],
+        emit: Emit,
+    ) -> None:
+        self.study = study
+        self.attendance = Attendance(links, now)
+        self.transfer = Transfer(study.id, stored.held, stored.partial, emit)
+        self.supply = Supply(study, self.transfer.held, emit)
+        position = stored.position or Position(round=1, base=study.plan.first_model)
+        self.rounds = Rounds(me, study, position, self.supply, self.attendance, publish, emit)
+        self._me = me
+        self._links = links
+        self._emit = emit
+        self._relaying: dict[BlobId, float] = {}
+        self.transfer.tick(now, [])
+
+    def tick(self, now: float) -> None:
+        self.attendance.now = now
+        self.transfer.tick(now, self._peers())
+        self._relaying = {blob: until for blob, until in self._relaying.items() if until > now}
+
+    def handle(
+        self, event: BlobStored | BlobSpoilt | Trained | TrainingFailed | Mixed | MixFailed
+    ) -> None:
+        match event:
+            case BlobStored():
+                self.transfer.stored(event.blob)
+            case BlobSpoilt():
+                self.transfer.spoilt(event.blob)
+            case Trained():
+                self.transfer.stored(event.delta.id)
+                try:
+                    self.rounds.trained(event)
+                except InputError as withheld:
+                    self.rounds.training_failed(event.round, str(withheld))
+            case TrainingFailed():
+                self.rounds.training_failed(event.round, event.reason)
+            case Mixed():
+                self.transfer.stored(event.model)
+                self.supply.mixed(event.model)
+            case MixFailed():
+                self.supply.failed(event)
+                if event.update is not None:
+                    self._emit(Complain(self.study.updates[event.update].author, event.reason))
+
+    def receive(self, peer: SiteId, message: Want | Lack | Chunk) -> None:
+        if not isinstance(message, Want):
+            self.transfer.receive(peer, message)
+        elif not self.transfer.serve(peer, message) and self._links[peer] & self._links.keys():
+            # This site reaches one that the peer cannot, so it fetches on the peer's behalf.
+            self._relaying[message.blob] = self.attendance.now + RELAY_FOR
+
+    def advance(self) -> None:
+        """Do all that follows from what is known now."""
+        plan = self.study.plan
+        while True:
+            before = self.rounds.position, self.study.finals.get(self._me)
+            self.supply.begin(self.attendance.now)
+            if not self.study.started:
+                self.supply.has_blob(plan.fixed.id, plan.fixed.size, self.study.proposer)
+                self.supply.has_model(plan.first_model, (), self.study.proposer)
+                break
+            self.rounds.advance()
+            if self.rounds.position != before[0]:
+                keep = frozenset(self._published())
+                self.transfer.keep_only(keep)
+                self._emit(Prune(self.study.id, keep))
+            elif self.study.finals.get(self._me) == before[1]:
+                break
+        if self._relaying:
+            for blob, wanted in self._published().items():
+                if blob in self._relaying:
+                    self.supply.has_blob(blob, wanted.size, wanted.holder)
+        self.transfer.pursue(self.supply.wanted, self._peers())
+
+    def _published(self) -> dict[BlobId, Wanted]:
+        """The blobs that recent records name: all that is worth keeping, or passing on."""
+        study, plan, position = self.study, self.study.plan, self.rounds.position
+        dense = plan.layout.dense_bytes
+        blobs = {position.base: Wanted(dense, self._me)}
+        for number in range(position.round - KEPT_ROUNDS, study.newest_round + 1):
+            for author, update in study.rounds.get(number, {}).items():
+                blobs[update.body.base] = Wanted(dense, author)
+                blobs[update.body.delta.id] = Wanted(update.body.delta.size, author)
+        blobs |= {final.body.model: Wanted(dense, site) for site, final in study.finals.items()}
+        blobs[plan.first_model] = Wanted(dense, study.proposer)
+        blobs[plan.fixed.id] = Wanted(plan.fixed.size, study.proposer)
+        return blobs
+
+    def _peers(self) -> list[SiteId]:
+        return [peer for peer in self._links if peer in self.study.approved]

@@ -1,0 +1,138 @@
+"""Records: the small, signed, immutable things that sites say."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from peerward_protocol import wire
+from peerward_protocol.addresses import Addresses
+from peerward_protocol.errors import PeerError
+from peerward_protocol.identity import Identity, verify
+from peerward_protocol.plan import MAX_SITES, Blob, Plan
+from peerward_protocol.values import (
+    BlobId,
+    Count,
+    CurveKey,
+    Hex32,
+    Name,
+    RecordId,
+    SiteId,
+    StudyId,
+    Value,
+    digest,
+)
+
+MAX_RECORD = 1 << 20
+_CONTEXT = b"peerward record 1\n"
+
+Derivation = Annotated[tuple[RecordId, ...], Field(max_length=MAX_SITES)]
+"""The updates whose mix is a model. The plan's rule gives their coefficients."""
+
+
+class Card(Value):
+    """A site's word on itself. Its highest serial counts."""
+
+    kind: Literal["card"] = "card"
+    name: Name
+    curve: CurveKey
+    addresses: Addresses
+    serial: Count
+
+
+class Admission(Value):
+    """The author vouches for a site. An inviter and a joiner each sign one for the other."""
+
+    kind: Literal["admission"] = "admission"
+    site: SiteId
+    invitation: CurveKey
+
+
+class Application(Value):
+    """Shows that whoever uses an invitation also holds the key that it wants admitted."""
+
+    kind: Literal["application"] = "application"
+    invitation: CurveKey
+
+
+class Approval(Value):
+    kind: Literal["approval"] = "approval"
+    study: StudyId
+    samples: Count = Field(ge=1)
+
+
+class Decline(Value):
+    kind: Literal["decline"] = "decline"
+    study: StudyId
+
+
+class Update(Value):
+    kind: Literal["update"] = "update"
+    study: StudyId
+    round: Count = Field(ge=1)
+    base: BlobId
+    derivation: Derivation
+    delta: Blob
+    samples: Count = Field(ge=1)
+    loss: float
+
+
+class Final(Value):
+    """The model that the author holds to be the result. A late update brings a higher serial."""
+
+    kind: Literal["final"] = "final"
+    study: StudyId
+    model: BlobId
+    derivation: Derivation
+    serial: Count
+    closed: bool = False
+    """The author has stopped waiting for absent sites."""
+
+
+class Presence(Value):
+    """A sign of life in a study. Passed on, but never stored."""
+
+    kind: Literal["presence"] = "presence"
+    study: StudyId
+    boot: Hex32
+    beat: Count
+    skipped: Count
+    """The last round that the author passed over without an update."""
+    stalled: bool
+
+
+Body = Card | Admission | Application | Plan | Approval | Decline | Update | Final | Presence
+_AnyBody = Annotated[Body, Field(discriminator="kind")]
+B_co = TypeVar("B_co", bound=Body, covariant=True)
+B = TypeVar("B", bound=Body)
+
+
+@dataclass(frozen=True)
+class Record(Generic[B_co]):
+    id: RecordId
+    author: SiteId = field(compare=False)
+    body: B_co = field(compare=False)
+    raw: bytes = field(compare=False, repr=False)
+    """The author's key, the signature, then the body as msgpack."""
+
+
+def sign(identity: Identity, body: B) -> Record[B]:
+    key, payload = bytes.fromhex(identity.site), wire.pack(body.model_dump(mode="json"))
+    raw = key + identity.sign(_CONTEXT + payload) + payload
+    return Record(digest(key + payload), identity.site, body, raw)
+
+
+def read_stored(raw: bytes) -> Record[Body]:
+    """A record whose signature this site checked before it stored it."""
+    key, payload = raw[:32], raw[96:]
+    return Record(digest(key + payload), key.hex(), wire.unpack(_AnyBody, payload), raw)
+
+
+@lru_cache(maxsize=256)
+def read_received(raw: bytes) -> Record[Body]:
+    """A peer's record, checked. Cached, because several peers may pass on the same one."""
+    if len(raw) > MAX_RECORD:
+        raise PeerError("a record is too large")
+    verify(raw[:32].hex(), raw[32:96], _CONTEXT + raw[96:])
+    return read_stored(raw)

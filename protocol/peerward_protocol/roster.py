@@ -1,0 +1,57 @@
+"""Who is let in: this site, and whoever a site on the roster has vouched for."""
+
+from peerward_protocol.errors import InputError
+from peerward_protocol.records import Admission, Card
+from peerward_protocol.values import CurveKey, SiteId
+
+
+class Roster:
+    def __init__(self, me: SiteId) -> None:
+        self.me = me
+        self.sites = {me}
+        self.cards: dict[SiteId, Card] = {}
+        self.admitted_by: dict[CurveKey, SiteId] = {}
+        """The site that this one admitted with each invitation."""
+        self._by_curve: dict[CurveKey, SiteId] = {}
+
+    @property
+    def peers(self) -> list[SiteId]:
+        return sorted(self.cards.keys() - {self.me})
+
+    def admit(self, author: SiteId, admission: Admission) -> None:
+        self.sites.add(admission.site)
+        if author == self.me:
+            self.admitted_by.setdefault(admission.invitation, admission.site)
+
+    def update(self, author: SiteId, card: Card) -> None:
+        known = self.cards.get(author)
+        if known is None or _precedence(card) > _precedence(known):
+            self.cards[author] = card
+            # First come: a site that claims another's link key must not take over its messages.
+            self._by_curve.setdefault(card.curve, author)
+
+    def site_of(self, curve: CurveKey) -> SiteId | None:
+        return self._by_curve.get(curve)
+
+    def named(self, name: str) -> list[SiteId]:
+        return [s for s, card in self.cards.items() if card.name.casefold() == name.casefold()]
+
+    def label(self, site: SiteId) -> str:
+        """The site's name, with the start of its key where the name alone would mislead."""
+        if site not in self.cards:
+            return site[:8]
+        name = self.cards[site].name
+        return name if len(self.named(name)) == 1 else f"{name}#{site[:8]}"
+
+    def find(self, label: str) -> SiteId:
+        labels = {self.label(site).casefold(): site for site in self.cards}
+        try:
+            return labels[label.strip().casefold()]
+        except KeyError:
+            known = ", ".join(sorted(map(self.label, self.cards)))
+            raise InputError(f'No site is called "{label}". The roster has: {known}.') from None
+
+
+def _precedence(card: Card) -> tuple[int, str]:
+    """A home restored from a backup may use a serial twice; all sites must still pick one."""
+    return card.serial, card.model_dump_json()

@@ -1,0 +1,224 @@
+"""The protocol's one entry: `Site.handle(event)` gives the effects to carry out."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+from peerward_protocol import events
+from peerward_protocol.disclosure import MINIMUM_PATIENTS, release
+from peerward_protocol.effects import Answer, Complain, Effect, Send, StoreInvitation
+from peerward_protocol.errors import PeerError
+from peerward_protocol.identity import Identity
+from peerward_protocol.invitation import judge
+from peerward_protocol.ledger import ROSTER, Ledger, work
+from peerward_protocol.messages import (
+    Chunk,
+    Lack,
+    Message,
+    Ping,
+    Records,
+    Refusal,
+    Summary,
+    Want,
+    Welcome,
+)
+from peerward_protocol.participation import Participation, StoredStudy
+from peerward_protocol.records import (
+    Admission,
+    Body,
+    Presence,
+    Record,
+    read_received,
+    read_stored,
+    sign,
+)
+from peerward_protocol.sync import Sync
+from peerward_protocol.values import CurveKey, SiteId, StudyId
+
+PING_EVERY = 3.0
+
+
+@dataclass
+class Stored:
+    """All that a restart has to go on. Records are in the order in which they were stored."""
+
+    records: list[bytes] = field(default_factory=list)
+    invitations: dict[CurveKey, int] = field(default_factory=dict)
+    studies: dict[StudyId, StoredStudy] = field(default_factory=dict)
+
+
+class Site:
+    """`boot` is random, and new at each start. Rounds begin with the first `Tick`."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        stored: Stored,
+        boot: str,
+        minimum_patients: int = MINIMUM_PATIENTS,
+    ) -> None:
+        self.identity = identity
+        self.id = identity.site
+        self.minimum_patients = minimum_patients
+        self.ledger = Ledger(self.id)
+        self.parts: dict[StudyId, Participation] = {}
+        self._effects: list[Effect] = []
+        self._sync = Sync(self.ledger, self._effects.append)
+        self._stored = stored
+        self._boot = boot
+        self._boots: dict[SiteId, str] = {}
+        self._clock: events.Tick | None = None
+        self._pinged = float("-inf")
+        self._beat = 0
+        self._presence: dict[StudyId, bytes] = {}
+        for raw in stored.records:
+            self.ledger.add(read_stored(raw))
+
+    def linked(self, peer: SiteId) -> bool:
+        return peer in self._sync.links
+
+    def open_invitation(self, key: CurveKey) -> bool:
+        return self._clock is not None and self._clock.wall < self._stored.invitations.get(key, 0)
+
+    def handle(self, event: events.Event) -> list[Effect]:
+        """Raises `InputError` if the operator's decision is refused, and for nothing else."""
+        self._dispatch(event)
+        if self._clock is not None:
+            self._advance(self._clock.monotonic)
+        effects = self._effects.copy()
+        self._effects.clear()
+        return effects
+
+    def _dispatch(self, event: events.Event) -> None:
+        match event:
+            case events.Tick():
+                self._clock = event
+                for part in self.parts.values():
+                    part.tick(event.monotonic)
+                if event.monotonic - self._pinged >= PING_EVERY:
+                    self._pinged = event.monotonic
+                    self._ping_all()
+            case events.Linked():
+                self._sync.links[event.peer] = frozenset()
+                self._ping(event.peer)
+            case events.Unlinked():
+                self._sync.links.pop(event.peer, None)
+            case events.Received() if self.linked(event.peer):
+                try:
+                    self._receive(event.peer, event.message)
+                except PeerError as error:
+                    self._effects.append(Complain(event.peer, str(error)))
+            case events.Received():
+                pass
+            case events.Invited():
+                self._stored.invitations[event.key] = event.expires
+                self._effects.append(StoreInvitation(event.key, event.expires))
+            case events.Applied():
+                self._answer(event)
+            case events.Welcomed():
+                self._publish(Admission(site=event.inviter, invitation=event.key))
+                self._sync.accept(event.inviter, event.welcome.records)
+            case events.Decided():
+                self._publish(event.body, event.patients)
+            case _ if event.study in self.parts:
+                self.parts[event.study].handle(event)
+            case events.BlobStored():
+                self._stored_study(event.study).held.add(event.blob)
+
+    def _advance(self, now: float) -> None:
+        for study in self.ledger.studies.values():
+            if self.id in study.approved and study.id not in self.parts:
+                self.parts[study.id] = Participation(
+                    self.id,
+                    study,
+                    self._stored_study(study.id),
+                    self._sync.links,
+                    now,
+                    self._publish,
+                    self._effects.append,
+                )
+        for part in self.parts.values():
+            part.advance()
+
+    def _stored_study(self, study: StudyId) -> StoredStudy:
+        return self._stored.studies.setdefault(study, StoredStudy())
+
+    def _publish(self, body: Body, patients: int = 0) -> None:
+        release(body, patients, self.minimum_patients)
+        self._sync.publish(sign(self.identity, body))
+
+    def _receive(self, peer: SiteId, message: Message) -> None:
+        match message:
+            case Ping():
+                self._pinged_by(peer, message)
+            case Summary():
+                self._sync.repair(peer, message)
+            case Records():
+                self._sync.accept(peer, message.records)
+            case Want() | Lack() | Chunk():
+                if part := self._shared_part(message.study, peer):
+                    part.receive(peer, message)
+            case _:
+                raise PeerError("a site on the roster sent a message that is for joining")
+
+    def _shared_part(self, study: StudyId, peer: SiteId) -> Participation | None:
+        shared = work(study) in self.ledger.scopes_shared_with(peer)
+        return self.parts.get(study) if shared else None
+
+    def _answer(self, event: events.Applied) -> None:
+        if self._clock is None:
+            return
+        roster = self.ledger.roster
+        try:
+            card = judge(event.key, event.join, self._stored.invitations, roster, self._clock.wall)
+        except PeerError:
+            return
+        if isinstance(card, Refusal):
+            self._effects.append(Answer(event.key, card))
+            return
+        self._publish(Admission(site=card.author, invitation=event.key))
+        self._sync.publish(card)
+        members = self.ledger.buckets[ROSTER][0].records
+        self._effects.append(Answer(event.key, Welcome(records=tuple(members))))
+
+    def _ping_all(self) -> None:
+        self._beat += 1
+        self._presence = {}
+        for study, part in self.parts.items():
+            if part.rounds.state != "done":
+                presence = Presence(
+                    study=study,
+                    boot=self._boot,
+                    beat=self._beat,
+                    skipped=part.rounds.position.skipped,
+                    stalled=part.rounds.state == "failed",
+                )
+                self._presence[study] = sign(self.identity, presence).raw
+        for peer in self._sync.links:
+            self._ping(peer)
+
+    def _ping(self, peer: SiteId) -> None:
+        presence = []
+        for study, own in self._presence.items():
+            if part := self._shared_part(study, peer):
+                heard = part.attendance.latest
+                relayed = sorted(self._sync.links[peer] & heard.keys())
+                presence += [own, *(heard[site].raw for site in relayed)]
+        ping = Ping(
+            boot=self._boot,
+            digests=self._sync.digests_for(peer),
+            unlinked=tuple(sorted(self.ledger.roster.sites - self._sync.links.keys() - {self.id})),
+            presence=tuple(presence),
+        )
+        self._effects.append(Send(peer, ping))
+
+    def _pinged_by(self, peer: SiteId, ping: Ping) -> None:
+        if self._boots.get(peer, ping.boot) != ping.boot:
+            for part in self.parts.values():
+                part.transfer.restarted(peer)
+        self._boots[peer] = ping.boot
+        self._sync.compare(peer, ping)
+        for record in map(read_received, ping.presence):
+            if not isinstance(record.body, Presence):
+                raise PeerError("a ping holds a record that is not a presence")
+            if shared := self._shared_part(record.body.study, record.author):
+                shared.attendance.hear(cast(Record[Presence], record))
