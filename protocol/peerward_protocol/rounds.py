@@ -103,7 +103,7 @@ class Rounds:
         self._emit(Train(self._study.id, number, self.position.base, residual))
 
     def _mix(self) -> bool:
-        """Mix the newest round that can be mixed. True if that is a later one than this site's.
+        """Mix the newest round that can be mixed. False if there is none yet.
 
         A site that has published is one round behind the quickest as a matter of course, and
         they are waiting for it. It skips only when they have really gone on without it.
@@ -127,7 +127,7 @@ class Rounds:
                 self.waiting_for = sorted(study.approved.keys() - offered)
         elif not expected and (published or self.trouble):  # one that cannot train still follows
             self._mix_round(current, updates)
-            return not published
+            return True
         return False
 
     def _on_offer(self, number: int) -> list[Record[Update]]:
