@@ -2,15 +2,17 @@
 
 import os
 import stat
-import tempfile
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from peerward_agent.files import replacing
 from peerward_agent.imaging import limits
 from peerward_agent.imaging.names import natural
+from peerward_protocol.errors import InputError
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _FOLDER = "folder"
@@ -18,6 +20,15 @@ _FOLDER = "folder"
 
 class Unreadable(Exception):
     """Why one file cannot be used. It quotes nothing from inside the file."""
+
+    def __init__(self, reason: str, lasting: bool = True) -> None:
+        super().__init__(reason, lasting)
+        self.reason = reason
+        self.lasting = lasting
+        """Whether the same file is sure to fail again."""
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 class FileRef(NamedTuple):
@@ -27,7 +38,9 @@ class FileRef(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.sep.join([self.path, *self.member.split("/")]) if self.member else self.path
+        return (
+            f"{self.path}{os.sep}{self.member.replace('/', os.sep)}" if self.member else self.path
+        )
 
 
 def open_file(file: FileRef) -> IO[bytes]:
@@ -50,27 +63,20 @@ def read_file(file: FileRef) -> bytes:
 def write_whole(path: Path, data: bytes) -> None:
     """After a crash the file is either the old one or the new one. It is the owner's alone."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(handle, "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(handle)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with replacing(path, private=True) as draft:
+        draft.write_bytes(data)
 
 
 def is_archive(file: FileRef) -> bool:
     return not file.member and file.path.lower().endswith(".zip")
 
 
+@dataclass
 class Disk:
     """Ingest looks at the disk only through this, so that it can tell later if anything changed."""
 
-    def __init__(self) -> None:
-        self.stamps: dict[str, str] = {}
-        self.listings: dict[str, list[str]] = {}
+    stamps: dict[str, str] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
 
     def stamp(self, path: str) -> str:
         """Changes whenever the file does. Empty if there is no such file."""
@@ -93,6 +99,8 @@ class Disk:
 
     def files(self, path: str) -> Iterator[FileRef]:
         """Every file at or below `path`. An archive that cannot be opened comes as itself."""
+        if Path(path).name.upper() == "DICOMDIR" and not self.is_folder(path):
+            path = str(Path(path).parent)
         pending, visited, count = [path], set(), 0
         while pending:
             path = pending.pop()
@@ -103,7 +111,7 @@ class Disk:
                     names = sorted(self.names(path), key=natural, reverse=True)
                     pending += [os.path.join(path, name) for name in names]  # noqa: PTH118
             elif (count := count + 1) > limits.FOLDER_FILES:
-                raise Unreadable(f"the folder holds over {limits.FOLDER_FILES:,} files")
+                raise InputError(f"A folder may hold {limits.FOLDER_FILES:,} files at most.")
             elif is_archive(FileRef(path)):
                 try:
                     yield from members(path)

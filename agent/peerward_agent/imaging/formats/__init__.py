@@ -1,0 +1,1 @@
+"""One file in: what it says about itself, and its pictures."""

@@ -1,0 +1,65 @@
+"""PNG, JPEG, TIFF and BMP."""
+
+from functools import partial
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from peerward_agent.imaging.formats import grey
+from peerward_agent.imaging.formats.frame import Frame, Grey, check_size, too_large
+
+SIGNATURES = {
+    b"\x89PNG": "PNG",
+    b"\xff\xd8\xff": "JPEG",
+    b"II*\0": "TIFF",
+    b"MM\0*": "TIFF",
+    b"II+\0": "TIFF",
+    b"BM": "BMP",
+}
+_PNG_BIT_DEPTH = 24
+_TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+
+
+def frames(data: bytes) -> list[Frame]:
+    """The pages of a TIFF are slices, but for thumbnails."""
+    formats = [name for signature, name in SIGNATURES.items() if data.startswith(signature)]
+    try:
+        image = Image.open(BytesIO(data), formats=formats)
+    except Image.DecompressionBombError:
+        raise too_large() from None
+    size, count = image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+    check_size(*size, count)
+    pages = [page for page in range(count) if _turn_to(image, page).size == size]
+    return [Frame(partial(_grey, image, page, data)) for page in pages]
+
+
+def _turn_to(image: Image.Image, page: int) -> Image.Image:
+    image.seek(page)
+    return image
+
+
+def _grey(image: Image.Image, page: int, data: bytes) -> Grey:
+    _turn_to(image, page)
+    if image.format == "PNG" and data[_PNG_BIT_DEPTH] == 16 and image.mode in ("RGB", "RGBA"):
+        return _deep_colour(data)
+    if image.mode[0] in "IF":
+        # Pillow inverts such a TIFF only when it has eight bits or fewer.
+        inverse = image.getexif().get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
+        picture = grey.stretch(np.asarray(ImageOps.exif_transpose(image)))
+        return 255 - picture if inverse else picture
+    image = ImageOps.exif_transpose(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image.convert("L"))
+
+
+def _deep_colour(data: bytes) -> Grey:
+    """Pillow would keep the upper eight bits, and so four of a 12-bit radiograph's."""
+    import imagecodecs
+
+    channels = imagecodecs.png_decode(data)
+    values = grey.luminance(channels) if channels.shape[-1] > 2 else channels[..., 0]
+    if channels.shape[-1] % 2 == 0:
+        values = values * (channels[..., -1] / 65535)
+    return grey.stretch(values)

@@ -1,0 +1,89 @@
+"""The steps from a site's data to its cases, in order."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from peerward_agent.imaging import checks, cohort, duplicates, gather, splits
+from peerward_agent.imaging.cache import pixel_file
+from peerward_agent.imaging.candidates import decode_claims
+from peerward_agent.imaging.cases import MASKED, SPLITS, Cases
+from peerward_agent.imaging.notes import Cause, Notes
+from peerward_agent.imaging.reader import Reader
+from peerward_agent.imaging.source import DataSource, Findings, Skipped
+from peerward_agent.imaging.tables.labels import Task
+from peerward_agent.imaging.tables.rows import UNLABELLED
+from peerward_agent.imaging.tables.sheet import TABLES
+from peerward_protocol.data_settings import DataSettings
+
+
+def labelled_cases(
+    source: DataSource, task: Task | None, data: DataSettings, reader: Reader, *, binding: bool
+) -> tuple[Cases, Findings]:
+    """A `binding` run fixes the split of its patients for good; a mere check does not."""
+    notes = Notes()
+    task, claims, in_words = gather.from_source(source, task, data, reader, notes)
+    decoded = list(decode_claims(claims, reader, notes))
+    read = len({one.files for one in decoded}) + notes.causes[Cause.BLANK]
+    if source.only is not None:
+        wanted = set(source.only)
+        decoded = [one for one in decoded if one.id in wanted]
+    eligible = cohort.select(decoded, data, notes)
+    merged = duplicates.merge(eligible, notes, adding_up=in_words and task.multi_label)
+    checks.mask_unlabelled(merged, task, in_words, notes)
+    kept = []
+    for one in merged:
+        if set(one.labels) <= {MASKED}:
+            notes.skip(one.name, Cause.NO_LABEL, "none of its findings is known")
+        else:
+            kept.append(one)
+    with splits.remembered(reader.cache, data.split, reader.disk, keep=binding) as sides:
+        parts = splits.assign(kept, eligible, data.split, sides, notes)
+    checks.check(kept, read, task, data, notes)
+
+    pixels = str(pixel_file(reader.cache, reader.recipe))
+    cases = Cases(
+        (one.as_case(part, pixels) for one, part in zip(kept, parts, strict=True)),
+        task.classes,
+        reader.recipe.size,
+    )
+    return cases, _findings(cases, notes)
+
+
+def unlabelled_cases(
+    inputs: Sequence[DataSource], classes: Sequence[str], data: DataSettings, reader: Reader
+) -> tuple[Cases, list[Skipped]]:
+    notes = Notes()
+    claims = []
+    for source in inputs:
+        if source.path.suffix.lower() in TABLES and source.path.is_file():
+            table = source.model_copy(update={"path": Path(source.path).absolute()})
+            claims += gather.from_source(table, UNLABELLED, data, reader, notes).claims
+        else:
+            claims += gather.from_path(source.path, reader, notes)
+    pixels, cases = str(pixel_file(reader.cache, reader.recipe)), []
+    for one in decode_claims(claims, reader, notes):
+        one.labels = (MASKED,) * len(classes)
+        cases.append(one.as_case("test", pixels))
+    return Cases(cases, classes, reader.recipe.size), notes.skipped
+
+
+def _findings(cases: Cases, notes: Notes) -> Findings:
+    train = cases.part("train")
+    if not train and not notes.errors:
+        causes = ", ".join(f"{cause}: {count:,}" for cause, count in notes.causes.items())
+        why = "the given split has none" if cases else f"all were left out ({causes})"
+        notes.fail(f"There is no case to train on: {why}.")
+    sizes = Counter(case.split for case in cases)
+    return Findings(
+        images=len(cases),
+        patients=len({case.patient for case in cases}),
+        classes=dict(zip(cases.classes, (cases.targets == 1).sum(axis=0).tolist(), strict=True)),
+        train_cases=len(train),
+        train_patients=len({case.patient for case in train}),
+        skipped=notes.skipped,
+        warnings=notes.warnings,
+        errors=notes.errors,
+        splits={split: sizes[split] for split in SPLITS},
+        excluded={cause.value: count for cause, count in notes.causes.items()},
+    )

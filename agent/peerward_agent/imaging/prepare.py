@@ -1,0 +1,117 @@
+"""The one path from an original to what a model sees, for training, prediction and previews."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.formats import grey
+from peerward_agent.imaging.formats.frame import Frame, Grey, Hounsfield
+from peerward_agent.imaging.original import explained
+from peerward_agent.imaging.recipe import Recipe
+from peerward_agent.imaging.volume import Volume
+
+_AIR = -1024
+_SLICES_TO_FIND_LUNGS = 48
+_BLANK_LEVELS = 4
+T = TypeVar("T")
+
+
+class Picture(NamedTuple):
+    """At full size."""
+
+    pixels: Grey
+    is_ct: bool
+    lungs_missed: bool = False
+
+
+class _BadSlice(Exception):
+    def __init__(self, frame: Frame, error: Unreadable) -> None:
+        self.frame, self.error = frame, error
+
+
+def with_pictures(
+    frames: Sequence[Frame], recipe: Recipe, use: Callable[[Picture], T]
+) -> tuple[list[T], int]:
+    """Call `use` on each picture, and count the damaged slices: a tenth may be done without."""
+    usable = list(frames)
+    while True:
+        try:
+            return list(map(use, _pictures(Volume(usable), recipe))), len(frames) - len(usable)
+        except _BadSlice as bad:
+            usable = [frame for frame in usable if frame is not bad.frame]
+            if len(usable) < 0.9 * len(frames):
+                raise bad.error from bad.error.__cause__
+
+
+def scaled(picture: Picture, size: int) -> tuple[Grey, bool]:
+    """The square that the model sees, and whether it is blank.
+
+    Other than CT, whose grey is a measurement, pictures are stretched to the full range, so that
+    no site can be told by the window that its scanner happens to store.
+    """
+    image = Image.fromarray(np.ascontiguousarray(picture.pixels))
+    small = np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=3))
+    # A side marker burnt into an empty image covers less than this.
+    shares = np.bincount(small.ravel(), minlength=256).cumsum() / small.size
+    dark, bright = np.searchsorted(shares, [0.005, 0.995])
+    black, white = grey.extremes(picture.pixels)
+    if not picture.is_ct and (black, white) != (0, 255):
+        small = grey.to_grey(grey.ramp(np.arange(256.0), black, white))[small]
+    return small, bool(bright - dark < _BLANK_LEVELS)
+
+
+def _pictures(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
+    whole = recipe.ct_unit == "volume"
+    everything = list(range(len(volume.frames)))
+    if not all(frame.hounsfield for frame in volume.frames):
+        for index in volume.evenly(recipe.ct_slices) if whole else everything:
+            frame = volume.frames[index]
+            yield Picture(_decoded(frame, frame.grey), is_ct=False)
+    elif whole:
+        yield from _ct(volume, recipe)
+    else:
+        # Each as if it had been given alone, as it may be for a prediction.
+        for frame in volume.frames:
+            yield from _ct(Volume([frame]), recipe)
+
+
+def _ct(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
+    held: dict[int, Hounsfield] = {}
+
+    def units(index: int) -> Hounsfield:
+        with suppress(KeyError):
+            return held[index]
+        frame = volume.frames[index]
+        assert frame.hounsfield
+        values = volume.upright(index, _decoded(frame, frame.hounsfield), _AIR)
+        return held.setdefault(index, values) if values.size <= 512**2 else values
+
+    lungs, first, last = None, 0, -1
+    if recipe.lung_crop:
+        from peerward_agent.imaging.lungs import find_lungs
+
+        probes = volume.evenly(_SLICES_TO_FIND_LUNGS)
+        if lungs := find_lungs(map(units, probes)):
+            first, last = probes[lungs.first], probes[lungs.last]
+    for index in volume.evenly(recipe.ct_slices, first, last):
+        values = units(index)
+        held.pop(index, None)
+        if lungs:
+            left, top, right, bottom = np.rint(np.multiply(lungs.box, values.shape[::-1] * 2))
+            values = values[int(top) : int(bottom), int(left) : int(right)]
+        shown = grey.to_grey(grey.window(values, *recipe.ct_window))
+        yield Picture(shown, is_ct=True, lungs_missed=recipe.lung_crop and not lungs)
+
+
+def _decoded(frame: Frame, decode: Callable[[], T]) -> T:
+    try:
+        with explained():
+            return decode()
+    except Unreadable as error:
+        if not error.lasting:
+            raise
+        raise _BadSlice(frame, error) from error

@@ -1,0 +1,182 @@
+"""From a site's own words and marks to the study's classes."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from peerward_agent.imaging.cases import MASKED
+from peerward_agent.imaging.names import plain, word
+from peerward_agent.imaging.notes import Notes, counted, some
+from peerward_agent.imaging.tables.columns import suggestion
+from peerward_protocol.data_settings import DataSettings
+from peerward_protocol.errors import InputError
+
+Labels = tuple[int, ...]
+ANY_OTHER = "*"
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
+_NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
+_MARKS = {
+    **dict.fromkeys(["1", "true", "yes", "y", "x", "+", "positive", "pos", "present"], "positive"),
+    **dict.fromkeys(["0", "false", "no", "n", "negative", "neg", "absent"], "negative"),
+    **dict.fromkeys(MISSING, "blank"),
+    **dict.fromkeys(["-1", "uncertain", "?"], "uncertain"),
+}
+_VALUES = {"positive": 1, "negative": 0, "masked": MASKED}
+_MOST_CLASSES = 1000
+_MOST_ERRORS = 10
+
+
+class Task(NamedTuple):
+    classes: tuple[str, ...]
+    multi_label: bool
+
+
+def is_mark(cell: str) -> bool:
+    return word(cell) in _MARKS
+
+
+def task_of_words(cells: Iterable[str], mapping: Mapping[str, str]) -> Task:
+    """For a check with no study."""
+    cells = set(cells)
+    mapped = {word(theirs): ours for theirs, ours in mapping.items()}
+    multi_label = any("|" in cell for cell in cells)
+    names = {}
+    for cell in sorted(cells, reverse=True):
+        for part in _parts(cell) if multi_label else [cell]:
+            if word(part) not in MISSING or word(part) in mapped:
+                name = mapped.get(word(part), mapped.get(ANY_OTHER, part))
+                if name and not (multi_label and word(name).startswith("nofinding")):
+                    names[word(name)] = word(name) if word(name).isdigit() else plain(name)
+    if len(names) > _MOST_CLASSES:
+        raise InputError(
+            f"There are {len(names):,} different labels, and the limit is {_MOST_CLASSES:,}. "
+            "Name the column of labels with --columns label=NAME."
+        )
+    return Task(tuple(sorted(names.values())), multi_label)
+
+
+class Labeller:
+    """Each method gives a row's labels, or the reason why it has none."""
+
+    def __init__(self, task: Task, mapping: Mapping[str, str], data: DataSettings) -> None:
+        self.task = task
+        self._meaning = {"blank": data.blank, "uncertain": data.uncertain}
+        self._class_of: dict[str, int | None] = {}
+        for spell in (word, plain):
+            self._class_of |= {spell(name): at for at, name in enumerate(task.classes)}
+        mapped = {}
+        for theirs, ours in mapping.items():
+            if ours and (at := self.class_of(ours)) is None:
+                raise InputError(f"--labels {theirs}={ours}: {self._not_a_class(ours)}")
+            mapped |= dict.fromkeys([word(theirs), plain(theirs)], at if ours else None)
+        normal = self._class_of.get("normal", self._class_of.get("nofinding"))
+        if normal is not None or task.multi_label:
+            self._class_of = dict.fromkeys(_NO_FINDING, normal) | self._class_of
+        self._class_of |= mapped
+        self._known: dict[str, tuple[Labels | str, list[str], list[str]]] = {}
+        self._wrong: dict[str, tuple[str, str]] = {}
+        self._wrong_rows: Counter[str] = Counter()
+        self._ignored: Counter[str] = Counter()
+        self._blanks = 0
+
+    def class_of(self, name: str) -> int | None:
+        return self._class_of.get(plain(name), self._class_of.get(word(name)))
+
+    def from_words(self, cell: str, place: str) -> Labels | str:
+        if cell not in self._known:
+            self._known[cell] = self._read_words(cell)
+        labels, wrong, ignored = self._known[cell]
+        for name in wrong:
+            self._blame(name, place, self._not_a_class(name) if name not in self._wrong else "")
+        self._ignored.update(ignored)
+        self._blanks += not cell and self.task.multi_label
+        return labels
+
+    def from_marks(self, cells: Sequence[tuple[int, str, str]], place: str) -> Labels | str:
+        """`cells` are a class, its column's name and the mark in it."""
+        found: dict[int, list[int]] = {}
+        for at, column, cell in cells:
+            mark = _MARKS.get(cell) or _MARKS.get(word(cell))
+            if mark is None:
+                problem = f'"{cell}" in column "{column}" is not 1, 0, -1 or empty.'
+                self._blame(cell, place, problem)
+                return problem
+            found.setdefault(at, []).append(_VALUES[self._meaning.get(mark, mark)])
+        # Several columns may stand for one class: any yes is a yes, and any doubt a doubt.
+        marks = {at: 1 if 1 in values else min(values) for at, values in found.items()}
+        labels = [marks.get(at, MASKED) for at in range(len(self.task.classes))]
+        if self.task.multi_label:
+            return tuple(labels)
+        if len(labels) == 2 and list(marks.values()) == [0]:
+            return tuple(int(at not in marks) for at in range(2))
+        return self._one_class({at for at, label in enumerate(labels) if label == 1})
+
+    def report(self, notes: Notes) -> None:
+        for name, (place, problem) in list(self._wrong.items())[:_MOST_ERRORS]:
+            rows = self._wrong_rows[name]
+            notes.fail(f"{place}: {problem}" + (f" ({rows:,} times)" if rows > 1 else ""))
+        if len(self._wrong) > _MOST_ERRORS:
+            notes.fail(f"{counted(len(self._wrong) - _MOST_ERRORS, 'more label')} not understood.")
+        if self._ignored:
+            names = some((f'"{name}" ({n:,})' for name, n in self._ignored.most_common()), 15)
+            notes.warn(
+                f"These findings are not classes of this study, and were ignored: {names}. "
+                "If one is your word for a class, say so with --labels WORD=CLASS."
+            )
+        if self._blanks:
+            meaning = "having no finding" if self._meaning["blank"] == "negative" else "unknown"
+            notes.warn(f"An empty label counts as {meaning}, in {counted(self._blanks, 'row')}.")
+
+    def _is_known(self, name: str) -> bool:
+        return plain(name) in self._class_of or word(name) in self._class_of
+
+    def _read_words(self, cell: str) -> tuple[Labels | str, list[str], list[str]]:
+        """The labels, the words that are mistakes, and the words that do not matter."""
+        size = len(self.task.classes)
+        if not self._is_known(cell) and word(cell) in MISSING:
+            if self.task.multi_label and not cell and self._meaning["blank"] == "negative":
+                return (0,) * size, [], []
+            return "no label", [], []
+        parts = [cell] if self._is_known(cell) else _parts(cell)
+        found = {at for part in parts if (at := self.class_of(part)) is not None}
+        unknown = [part for part in parts if not self._is_known(part)]
+        lenient = self.task.multi_label or ANY_OTHER in self._class_of
+        wrong = [part for part in unknown if not lenient or self._is_typo(part)]
+        if wrong:
+            return self._not_a_class(wrong[0]), wrong, []
+        if unknown and ANY_OTHER in self._class_of:
+            if not found and (other := self._class_of[ANY_OTHER]) is not None:
+                found = {other}
+            unknown = []
+        if self.task.multi_label:
+            return tuple(int(at in found) for at in range(size)), [], unknown
+        return self._one_class(found), [], []
+
+    def _one_class(self, found: set[int]) -> Labels | str:
+        if len(found) == 1:
+            return tuple(int(at in found) for at in range(len(self.task.classes)))
+        if not found:
+            return "has none of the study's classes"
+        names = ", ".join(self.task.classes[at] for at in sorted(found))
+        return f"has several classes ({names}), and the study is single-label"
+
+    def _is_typo(self, name: str) -> bool:
+        return bool(difflib.get_close_matches(word(name), map(word, self.task.classes), 1, 0.87))
+
+    def _blame(self, name: str, place: str, problem: str) -> None:
+        self._wrong.setdefault(name, (place, problem))
+        self._wrong_rows[name] += 1
+
+    def _not_a_class(self, name: str) -> str:
+        remedy = suggestion(name, self.task.classes) or (
+            f' Map it with --labels "{name[:64]}=CLASS", or leave it out with "{name[:64]}=".'
+        )
+        return (
+            f'"{name[:64]}" is not a class of this study ({some(self.task.classes, 20)}).{remedy}'
+        )
+
+
+def _parts(cell: str) -> list[str]:
+    return [name for part in re.split(r"[|;,\n]", cell) if (name := part.strip(" \r[]'\""))]

@@ -1,0 +1,189 @@
+"""A label table as rows that each name some images, and say what is known of them."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from peerward_agent.imaging.cases import Split
+from peerward_agent.imaging.header import parse_age, parse_view
+from peerward_agent.imaging.names import word
+from peerward_agent.imaging.notes import Cause, Notes
+from peerward_agent.imaging.source import DataSource
+from peerward_agent.imaging.tables import columns
+from peerward_agent.imaging.tables.dates import parse_dates
+from peerward_agent.imaging.tables.labels import (
+    MISSING,
+    Labeller,
+    Labels,
+    Task,
+    is_mark,
+    task_of_words,
+)
+from peerward_agent.imaging.tables.sheet import Sheet, read_sheet
+from peerward_protocol.data_settings import DataSettings
+from peerward_protocol.errors import InputError
+
+SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "validate", "valid", "val", "dev", "tune"], "validation"),
+    **dict.fromkeys(["test", "testing", "holdout"], "test"),
+}
+UNLABELLED = Task((), multi_label=True)
+_PATIENT_IN_PATH = re.compile(r"(?:^|[/\\])(patient[-_ ]?\d+)[/\\]", re.IGNORECASE)
+
+LabelRow = Callable[[list[str], str], Labels | str]
+
+
+@dataclass(slots=True)
+class Row:
+    name: str
+    labels: Labels
+    key: str = "image"
+    """What kind of name it is: one of KEYS."""
+    patient: str = ""
+    exam: str = ""
+    split: Split | None = None
+    view: str = ""
+    age: float | None = None
+    date: str = ""
+    source: str = ""
+    scanner: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+class Table(NamedTuple):
+    task: Task
+    rows: list[Row]
+    in_words: bool
+    """Whether a row lists findings, so that several rows of one image add up."""
+
+
+def read_table(source: DataSource, task: Task | None, data: DataSettings, notes: Notes) -> Table:
+    """With no task, the classes come from the table. With UNLABELLED, labels are not read."""
+    classes = task.classes if task else ()
+    expected = {columns.heading(n) for n in (*source.columns.values(), *source.labels, *classes)}
+    expected.discard("")
+    sheet = read_sheet(source.path, lambda row: columns.count_known(row, expected), notes)
+    named, class_columns = _named_columns(source, task)
+    roles = columns.find_roles(sheet.name, sheet.header, named)
+    keys = [key for key in columns.KEYS if key in roles]
+    keys.sort(key=lambda key: key not in named or key == "patient")
+    if not keys:
+        raise InputError(
+            f'{sheet.name} has no column that names the images, such as "image" or "accession". '
+            f"{columns.listing(sheet.header)} Name yours with --columns image=NAME."
+        )
+    if not sheet.rows:
+        raise InputError(f"{sheet.name} has no rows below its header.")
+    # A row that lacks its file name must not claim every image of its patient.
+    keys = keys[:1] + [key for key in keys[1:] if key != "patient"]
+    extras = {
+        name: columns.position(sheet.name, sheet.header, name) for name in source.extra_columns
+    }
+    labeller, label, in_words = None, (lambda cells, place: ()), False
+    if task != UNLABELLED:
+        mapping = source.labels | class_columns
+        labeller, label, in_words = _labelling(sheet, roles, mapping, task, data)  # type: ignore[assignment]
+    if task == UNLABELLED:
+        roles = {role: at for role, at in roles.items() if role in (*columns.KEYS, "date")}
+    dates = [""] * len(sheet.rows)
+    if "date" in roles and (keys[0] == "patient" or (labeller and _needs_dates(data))):
+        cells_of_dates = [(number, _known(row[roles["date"]])) for number, row in sheet.rows]
+        dates = parse_dates(sheet.name, cells_of_dates)
+
+    rows = []
+    for (number, cells), date in zip(sheet.rows, dates, strict=True):
+        place = f"{sheet.name}, row {number}"
+        said = {role: cells[at] for role, at in roles.items()}
+        key = next((key for key in keys if said[key]), None)
+        if key is None:
+            notes.skip(place, Cause.NOT_FOUND, "the row names no image")
+        elif isinstance(labels := label(cells, place), str):
+            notes.skip(said[key], Cause.NO_LABEL, labels)
+        else:
+            row = _row(said, key, labels, place)
+            row.date, row.columns = date, {name: cells[at] for name, at in extras.items()}
+            rows.append(row)
+    if labeller:
+        labeller.report(notes)
+    return Table(labeller.task if labeller else UNLABELLED, rows, in_words)
+
+
+def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
+    row = Row(said[key], labels, key, _known(said.get("patient", "")))
+    if not row.patient and (in_path := _PATIENT_IN_PATH.search(said.get("image", ""))):
+        row.patient = in_path[1]
+    row.exam = _known(said.get("study_uid") or said.get("accession") or said.get("exam", ""))
+    row.source, row.scanner = said.get("source", ""), said.get("scanner", "")
+    if "view" in said or "facing" in said:
+        row.view = parse_view(said.get("view", "")) or parse_view(said.get("facing", ""))
+    if "age" in said:
+        row.age = parse_age(said["age"])
+    if split := _known(said.get("split", "")):
+        row.split = SPLIT_WORDS.get(word(split))
+        if row.split is None:
+            raise InputError(f'{place}: the split "{split}" is not train, validation or test.')
+    return row
+
+
+def _known(cell: str) -> str:
+    return "" if cell.casefold() in MISSING else cell
+
+
+def _needs_dates(data: DataSettings) -> bool:
+    return bool(data.first_date or data.last_date or data.index_exam)
+
+
+def _named_columns(source: DataSource, task: Task | None) -> tuple[dict[str, str], dict[str, str]]:
+    """--columns names the column of a role, or of a class."""
+    classes = {word(name) for name in task.classes} if task else set()
+    roles, class_columns = {}, {}
+    for ours, theirs in source.columns.items():
+        if word(ours) in classes:
+            class_columns[theirs] = ours
+        elif role := columns.role_named(ours):
+            roles[role] = theirs
+        else:
+            raise InputError(
+                f'--columns {ours}={theirs}: "{ours}" is neither a class of the study nor one of '
+                f"{', '.join(columns.ROLES)}.{columns.suggestion(ours, list(columns.ROLES))}"
+            )
+    return roles, class_columns
+
+
+def _labelling(
+    sheet: Sheet,
+    roles: Mapping[str, int],
+    mapping: Mapping[str, str],
+    task: Task | None,
+    data: DataSettings,
+) -> tuple[Labeller, LabelRow, bool]:
+    """Labels are words in one column, or marks in a column for each finding."""
+    free = {at: name for at, name in enumerate(sheet.header) if name and at not in roles.values()}
+    filled = {at: {cells[at] for _, cells in sheet.rows} - {""} for at in free}
+    if task is None and "label" in roles:
+        task = task_of_words((cells[roles["label"]] for _, cells in sheet.rows), mapping)
+    elif task is None:
+        names = [free[at] for at in free if filled[at] and all(map(is_mark, filled[at]))]
+        task = Task(task_of_words(names, mapping).classes, multi_label=True)
+    labeller = Labeller(task, mapping, data)
+    marked = {at: c for at, name in free.items() if (c := labeller.class_of(name)) is not None}
+
+    label_column = roles.get("label")
+    if label_column is not None and not (
+        marked and "label" not in columns.heading(sheet.header[label_column]) and task.multi_label
+    ):
+        return labeller, lambda cells, place: labeller.from_words(cells[label_column], place), True
+    if not marked:
+        raise InputError(
+            f'{sheet.name} has no "label" column, and no column named for a class. '
+            f"{columns.listing(sheet.header)} Name yours with --columns label=NAME."
+        )
+    # A column that is empty all through was never labelled, which is not the same as negative.
+    used = [(at, c) for at, c in marked.items() if filled[at]]
+
+    def from_marks(cells: list[str], place: str) -> Labels | str:
+        return labeller.from_marks([(c, free[at], cells[at]) for at, c in used], place)
+
+    return labeller, from_marks, False

@@ -1,0 +1,128 @@
+"""Turn a site's files into cases. Readers are imported late: a repeat run needs none of them."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from peerward_agent.imaging.cache import pixel_file
+from peerward_agent.imaging.disk import Disk, write_whole
+from peerward_agent.imaging.recall import Recall
+from peerward_agent.imaging.recipe import Recipe
+from peerward_agent.imaging.source import DataSource, Findings, Skipped
+from peerward_agent.progress import Progress
+from peerward_protocol.data_settings import DataSettings
+from peerward_protocol.errors import PeerwardError
+from peerward_protocol.settings import ModelSettings, StudySettings
+
+if TYPE_CHECKING:
+    from peerward_agent.imaging.cases import Cases
+    from peerward_agent.imaging.reader import Reader
+
+
+def ingest(
+    source: DataSource,
+    settings: StudySettings | None,
+    cache: Path,
+    out: Path | None,
+    progress: Progress,
+    *,
+    workers: int | None = None,
+    sheet: Path | None = None,
+) -> Findings:
+    """Check the data, and save its cases to `out`.
+
+    With no `settings`, the classes come from the data. With no `out`, it is only a check, and
+    fixes no patient's side of the split.
+    """
+    data, recipe = _preparation(settings)
+    task = (settings.classes, settings.multi_label) if settings else None
+    cache = cache.absolute()
+    request = source.model_dump_json(), data.model_dump_json(), repr((task, bool(out), str(cache)))
+    recall = Recall(pixel_file(cache, recipe), request)
+    with _cache_faults(cache):
+        findings = recall.findings()
+        if findings is None:
+            from peerward_agent.imaging.pipeline import labelled_cases
+            from peerward_agent.imaging.tables.labels import Task
+
+            with _reader(cache, recipe, workers, progress) as reader:
+                cases, findings = labelled_cases(
+                    source, Task(*task) if task else None, data, reader, binding=bool(out)
+                )
+            recall.keep(cases.to_bytes(), findings, reader.disk if reader.repeatable else None)
+        if sheet and not recall.sheet.exists():
+            from peerward_agent.imaging.cases import Cases
+            from peerward_agent.imaging.contact_sheet import contact_sheet
+
+            write_whole(recall.sheet, contact_sheet(Cases.load(recall.cases)))
+    for made, wanted in ((recall.cases, out), (recall.sheet, sheet)):
+        if wanted:
+            with _cache_faults(wanted):
+                write_whole(wanted, made.read_bytes())
+    return findings
+
+
+def read_inputs(
+    inputs: Sequence[Path],
+    settings: StudySettings,
+    cache: Path,
+    progress: Progress,
+    *,
+    images: Path | None = None,
+    columns: Mapping[str, str] | None = None,
+    workers: int | None = None,
+) -> tuple["Cases", list[Skipped]]:
+    """Files, folders, archives and tables to predict on, in order. All labels are masked."""
+    from peerward_agent.imaging.pipeline import unlabelled_cases
+
+    data, recipe = _preparation(settings)
+    sources = [
+        DataSource(path=path, images=images and images.absolute(), columns=dict(columns or {}))
+        for path in inputs
+    ]
+    with _cache_faults(cache), _reader(cache.absolute(), recipe, workers, progress) as reader:
+        return unlabelled_cases(sources, settings.classes, data, reader)
+
+
+def preview(
+    path: Path, settings: StudySettings | None, cache: Path, slice_number: int | None = None
+) -> tuple[bytes, str]:
+    """A PNG of one picture before it is resized, and a line that says which one it is."""
+    from peerward_agent.imaging.preview import preview_of
+    from peerward_agent.progress import silent
+
+    _, recipe = _preparation(settings)
+    with _cache_faults(cache), _reader(cache.absolute(), recipe, None, silent) as reader:
+        return preview_of(path, reader, slice_number, planned=settings is not None)
+
+
+def _preparation(settings: StudySettings | None) -> tuple[DataSettings, Recipe]:
+    data, model = (settings.data, settings.model) if settings else (DataSettings(), ModelSettings())
+    return data, Recipe.of(data, model.image_size)
+
+
+@contextmanager
+def _reader(
+    cache: Path, recipe: Recipe, workers: int | None, progress: Progress
+) -> Iterator["Reader"]:
+    from peerward_agent.imaging.decoders import Decoders
+    from peerward_agent.imaging.reader import Reader
+
+    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with Decoders(workers) as decoders:
+        yield Reader(cache, recipe, decoders, Disk(), progress)
+
+
+@contextmanager
+def _cache_faults(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise PeerwardError(f"Cannot write to {place}: {cause}.") from error
+    except sqlite3.DatabaseError as error:
+        raise PeerwardError(
+            f"The index of prepared images is damaged. Delete the .sqlite files below {place}."
+        ) from error
