@@ -44,7 +44,7 @@ Study = Annotated[
     Path | None,
     typer.Option("--study", metavar="STUDY.toml", help="Use this study's classes and settings."),
 ]
-_SKIPPED_SHOWN = 5
+_SHOWN_OF_A_KIND, _SHOWN_IN_ALL = 10, 50
 
 
 @app.command()
@@ -141,9 +141,9 @@ def print_findings(findings: "Findings", *, stderr: bool = False) -> None:
         for skipped in findings.skipped:
             kind = " ".join(skipped.reason.split()[:2])
             by_reason.setdefault(kind, []).append(f"  {skipped.image}: {skipped.reason}")
-        shown = [line for same in by_reason.values() for line in same[: 2 * _SKIPPED_SHOWN]]
-        lines += shown[: 10 * _SKIPPED_SHOWN]
-        if more := len(findings.skipped) - len(shown[: 10 * _SKIPPED_SHOWN]):
+        shown = [line for same in by_reason.values() for line in same[:_SHOWN_OF_A_KIND]]
+        lines += shown[:_SHOWN_IN_ALL]
+        if more := len(findings.skipped) - len(shown[:_SHOWN_IN_ALL]):
             lines.append(f"  and {more:,} more, which `peerward data check --json` lists")
     lines += [f"Warning: {text}" for text in findings.warnings]
     lines += [f"Error: {text}" for text in findings.errors]

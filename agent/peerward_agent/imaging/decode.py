@@ -23,7 +23,7 @@ def decode(folder: Path, recipe: Recipe, files: tuple[FileRef, ...]) -> tuple[Pr
 
     def square(picture: Picture) -> tuple[bytes, str, bool, bool]:
         pixels, blank = scaled(picture, recipe.size)
-        digest = "" if blank else hashlib.sha256(pixels).hexdigest()[:24]
+        digest = "" if blank else hashlib.sha256(pixels.data).hexdigest()[:24]
         return pixels.tobytes(), digest, picture.is_ct, picture.lungs_missed
 
     with explained():

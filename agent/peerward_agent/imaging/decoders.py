@@ -10,9 +10,11 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from queue import Empty, Queue, SimpleQueue
+from queue import Queue, SimpleQueue
 from typing import Any, Self, TypeVar
 
 from peerward_agent.imaging import limits
@@ -21,6 +23,8 @@ from peerward_protocol.errors import PeerwardError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_SECONDS_A_CHUNK = 0.1
+_ITEMS_A_CHUNK = 128
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -53,32 +57,41 @@ class Decoders:
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> Iterator[tuple[int, Result | Unreadable]]:
         """Each item's index and result, as they finish."""
-        waiting: SimpleQueue[int] = SimpleQueue()
-        done: Queue[tuple[int, Any]] = Queue(4 * len(self._decoders))
-        abandoned = threading.Event()
+        waiting = deque(range(len(items)))
+        done: Queue[list[tuple[int, Any]]] = Queue(2 * len(self._decoders))
+        taking = threading.Lock()
 
-        def serve(decoder: _Decoder) -> None:
-            with suppress(Empty):
-                while not abandoned.is_set():
-                    index = waiting.get_nowait()
-                    try:
-                        result = decoder.call(function, items[index])
-                    except Exception as error:
-                        result = error
-                    done.put((index, result))
+        def feed(decoder: _Decoder) -> None:
+            size = 1
+            while True:
+                with taking:
+                    share = -(-len(waiting) // len(self._decoders))
+                    chunk = [waiting.popleft() for _ in range(min(size, share))]
+                if not chunk:
+                    return
+                began = time.monotonic()
+                try:
+                    results = decoder.call(function, [items[index] for index in chunk])
+                except Exception as error:
+                    results = [error] * len(chunk)
+                # Waking a process costs more than decoding a small picture.
+                quick = time.monotonic() - began < _SECONDS_A_CHUNK
+                size = min(2 * size, _ITEMS_A_CHUNK) if quick else max(1, size // 2)
+                done.put(list(zip(chunk, results, strict=True)))
 
-        for index in range(len(items)):
-            waiting.put(index)
         for decoder in self._decoders[: len(items)]:
-            threading.Thread(target=serve, args=[decoder], daemon=True).start()
+            threading.Thread(target=feed, args=[decoder], daemon=True).start()
         try:
-            for _ in items:
-                index, result = done.get()
-                if isinstance(result, Exception) and not isinstance(result, Unreadable):
-                    raise result
-                yield index, result
+            left = len(items)
+            while left:
+                for index, result in done.get():
+                    if isinstance(result, Exception) and not isinstance(result, Unreadable):
+                        raise result
+                    left -= 1
+                    yield index, result
         finally:
-            abandoned.set()
+            with taking:
+                waiting.clear()
             while not done.empty():
                 done.get()
 
@@ -90,17 +103,20 @@ class _Decoder:
         self._lock = threading.Lock()
         self._closed = False
 
-    def call(self, function: Callable[[Any], Any], item: object) -> Any:
+    def call(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         process = self._process or self._start()
         assert process.stdin
         assert process.stdout
         try:
-            pickle.dump((function, item, self._seconds), process.stdin)
+            pickle.dump((function, items, self._seconds), process.stdin)
             process.stdin.flush()
-            return pickle.load(process.stdout)
+            results: list[Any] = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._stop()
-            return Unreadable("the decoder crashed or hung on this file", lasting=False)
+            if len(items) > 1:
+                return [self.call(function, [item])[0] for item in items]
+            return [Unreadable("the decoder crashed or hung on this file", lasting=False)]
+        return results
 
     def close(self) -> None:
         with self._lock:
@@ -147,16 +163,22 @@ def serve() -> None:
         finally:
             os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
-    answers.write(b"\0")
-    while True:
-        answers.flush()
-        function, item, seconds = requests.get()
-        # Its timer is native, so it also ends a decoder that never gives the interpreter back.
-        faulthandler.dump_traceback_later(seconds, exit=True)
+    def attempt(function: Callable[[Any], Any], item: object) -> object:
         try:
-            result = function(item)
+            return function(item)
         except Exception as error:
-            result = error
-        faulthandler.cancel_dump_traceback_later()
-        pickle.dump(result, answers, pickle.HIGHEST_PROTOCOL)
+            return error
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        answers.write(b"\0")
+        while True:
+            answers.flush()
+            function, items, seconds = requests.get()
+            # Its timer is native, so it also ends a decoder that never lets Python run again.
+            faulthandler.dump_traceback_later(seconds, exit=True)
+            results = [attempt(function, item) for item in items]
+            faulthandler.cancel_dump_traceback_later()
+            pickle.dump(results, answers, pickle.HIGHEST_PROTOCOL)
+    finally:
+        os._exit(1)

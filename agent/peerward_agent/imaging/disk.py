@@ -45,14 +45,21 @@ class FileRef(NamedTuple):
 
 def open_file(file: FileRef) -> IO[bytes]:
     if not file.member:
-        _check_size(Path(file.path).stat().st_size)
+        info = Path(file.path).stat()
+        if not stat.S_ISREG(info.st_mode):
+            is_folder = stat.S_ISDIR(info.st_mode)
+            raise Unreadable("the folder cannot be opened" if is_folder else "not a file", False)
+        check_bytes(info.st_size)
         return Path(file.path).open("rb")
     archive = _archive(file.path, _stamp(file.path))
-    info = archive.getinfo(file.member)
-    if info.flag_bits & 1:
+    entry = archive.getinfo(file.member)
+    if entry.flag_bits & 1:
         raise Unreadable("the archive has a password; unpack it first")
-    _check_size(info.file_size)
-    return archive.open(info)
+    check_bytes(entry.file_size)
+    try:
+        return archive.open(entry)
+    except NotImplementedError:
+        raise Unreadable("the archive's compression is not supported; unpack it first") from None
 
 
 def read_file(file: FileRef) -> bytes:
@@ -76,7 +83,7 @@ class Disk:
     """Ingest looks at the disk only through this, so that it can tell later if anything changed."""
 
     stamps: dict[str, str] = field(default_factory=dict)
-    listings: dict[str, list[str]] = field(default_factory=dict)
+    listings: dict[str, list[str] | None] = field(default_factory=dict)
 
     def stamp(self, path: str) -> str:
         """Changes whenever the file does. Empty if there is no such file."""
@@ -87,7 +94,8 @@ class Disk:
     def is_folder(self, path: str) -> bool:
         return self.stamp(path) == _FOLDER
 
-    def names(self, folder: str) -> list[str]:
+    def names(self, folder: str) -> list[str] | None:
+        """None if the folder cannot be listed."""
         if folder not in self.listings:
             self.listings[folder] = _names(folder)
         return self.listings[folder]
@@ -98,17 +106,17 @@ class Disk:
         )
 
     def files(self, path: str) -> Iterator[FileRef]:
-        """Every file at or below `path`. An archive that cannot be opened comes as itself."""
+        """Every file at or below `path`. What cannot be opened comes as itself."""
         if Path(path).name.upper() == "DICOMDIR" and not self.is_folder(path):
             path = str(Path(path).parent)
         pending, visited, count = [path], set(), 0
         while pending:
             path = pending.pop()
-            if self.is_folder(path):
+            if self.is_folder(path) and (names := self.names(path)) is not None:
                 # Links may lead in a circle.
                 if (real := os.path.realpath(path)) not in visited:
                     visited.add(real)
-                    names = sorted(self.names(path), key=natural, reverse=True)
+                    names = sorted(names, key=natural, reverse=True)
                     pending += [os.path.join(path, name) for name in names]  # noqa: PTH118
             elif (count := count + 1) > limits.FOLDER_FILES:
                 raise InputError(f"A folder may hold {limits.FOLDER_FILES:,} files at most.")
@@ -149,7 +157,7 @@ def _archive(path: str, stamp: str) -> zipfile.ZipFile:
     return archive
 
 
-def _check_size(size: int) -> None:
+def check_bytes(size: int) -> None:
     if size > limits.FILE_BYTES:
         raise Unreadable(f"the file is too large: the limit is {limits.FILE_BYTES // limits.MB} MB")
 
@@ -168,8 +176,8 @@ def _stamp(path: str) -> str:
     return _FOLDER if stat.S_ISDIR(info.st_mode) else ""
 
 
-def _names(folder: str) -> list[str]:
+def _names(folder: str) -> list[str] | None:
     try:
         return sorted(name for name in os.listdir(folder) if not _is_hidden(name))  # noqa: PTH208
     except OSError:
-        return []
+        return None

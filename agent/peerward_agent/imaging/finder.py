@@ -30,6 +30,10 @@ _NOT_FOUND = "file not found"
 
 class Finder:
     def __init__(self, table: Path, images: Path | None, reader: Reader) -> None:
+        if images and images.name.upper() == "DICOMDIR":
+            images = images.parent
+        self.unreadable: list[str] = []
+        """Files that may be some row's, but whose headers could not be read."""
         self._roots = [str(root) for root in (images, table.parent) if root]
         self._reader, self._disk = reader, reader.disk
         self._folders: dict[str, _Names] = {}
@@ -64,9 +68,8 @@ class Finder:
             path = root
             for part in parts:
                 if path not in self._folders:
-                    self._folders[path] = _Names(
-                        (key, entry) for entry in self._disk.names(path) for key in _keys(entry)
-                    )
+                    inside = self._disk.names(path) or ()
+                    self._folders[path] = _Names((k, one) for one in inside for k in _keys(one))
                 entries = [".."] if part == ".." else self._folders[path].get(part)
                 if len(entries) > 1:
                     return _ambiguous(entries)
@@ -128,9 +131,12 @@ class Finder:
     @cached_property
     def _headers(self) -> dict[str, tuple[FileRef, Header]]:
         headers = self._reader.headers(self._files).items()
+        self.unreadable = [file.name for file, found in headers if not isinstance(found, Header)]
         return {file.name: (file, found) for file, found in headers if isinstance(found, Header)}
 
     def _by_identifier(self, row: Row) -> Found:
+        if row.key == "image" and not re.fullmatch(r"\d+(\.\d+){2,}", row.name):
+            return _NOT_FOUND
         for field in _HEADER_FIELDS[row.key]:
             if field not in self._by_field:
                 self._by_field[field] = _Names(

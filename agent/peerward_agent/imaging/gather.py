@@ -13,6 +13,7 @@ from peerward_agent.imaging.grouping import Files, folder_of, group
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.names import word
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
+from peerward_agent.imaging.original import IMAGE_ENDINGS
 from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables.labels import Labeller, Task, task_of_words
@@ -43,6 +44,11 @@ def from_source(
                 raise InputError(f"{path}: {error}.") from None
     if reader.disk.is_folder(str(source.path)) or is_archive(FileRef(str(source.path))):
         return _from_class_folders(source, task, data, reader, notes)
+    if source.path.name.lower().endswith((*IMAGE_ENDINGS, "dicomdir")):
+        raise InputError(
+            f"{source.path} holds no labels. Give a label table, or a folder with one sub-folder "
+            "a class. To look at one image, use `peerward data preview`."
+        )
     return _from_table(source, task, data, reader, notes)
 
 
@@ -70,7 +76,8 @@ def _from_table(
     source: DataSource, task: Task | None, data: DataSettings, reader: Reader, notes: Notes
 ) -> Gathered:
     table = read_table(source, task, data, notes)
-    found = Finder(source.path, source.images, reader).find(table.rows)
+    finder = Finder(source.path, source.images, reader)
+    found = finder.find(table.rows)
     several = [files for files in found if isinstance(files, list) and len(files) > 1]
     reader.headers([file for files in several for file in files])
     root = str(source.images or source.path.parent) + os.sep
@@ -78,6 +85,11 @@ def _from_table(
     def name(full: str) -> str:
         return full.removeprefix(root).replace(os.sep, "/")
 
+    if finder.unreadable:
+        notes.warn(
+            f"Could not read {counted(len(finder.unreadable), 'file')} to match with the table: "
+            f"{some(map(name, finder.unreadable))}."
+        )
     claims: list[Claim] = []
     sorted_out: dict[Files, list[tuple[str, Files]]] = {}
     for row, files in zip(table.rows, found, strict=True):
@@ -151,7 +163,7 @@ def _from_class_folders(
         originals, ignored = _sort_out(inside, name, reader, notes)
         named += [(folder, *original) for original in originals]
         clutter += ignored
-    if not any(folder for folder, _, _ in named):
+    if not any(folder for folder, _, _ in named) and not any("/" in s.image for s in notes.skipped):
         tables = [name(file.name) for file in files if file.name.lower().endswith(TABLES)]
         raise InputError(
             f"{source.path} has no sub-folders of images. Give a folder with one sub-folder a "

@@ -46,10 +46,13 @@ def group(headers: Mapping[FileRef, Header | Unreadable]) -> Grouped:
         chosen = _choose(list(stacks.values()))
         for slices in stacks.values():
             files = tuple(file for file, _ in slices)
-            if slices is chosen:
-                originals.append(files)
-            else:
+            if slices is not chosen:
                 passed_over.append((files, "another series of this exam was chosen"))
+            elif len(slices) == 2 and slices[0][1].depth == slices[1][1].depth:
+                # Two copies of one slice are no volume.
+                originals += [(file,) for file in files]
+            else:
+                originals.append(files)
     for file, header in alone.items():
         if header.localiser:
             passed_over.append(((file,), "a localiser"))

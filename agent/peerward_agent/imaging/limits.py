@@ -14,5 +14,5 @@ ARCHIVE_RATIO = 200
 """How many times larger an archive may unpack, once that is over FILE_BYTES."""
 
 FOLDER_FILES = 5_000_000
-TABLE_BYTES = 200 * MB
-TABLE_CELLS = 50_000_000
+TABLE_BYTES = 100 * MB
+TABLE_CELLS = 20_000_000

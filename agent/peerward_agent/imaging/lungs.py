@@ -12,8 +12,10 @@ from peerward_agent.imaging.formats.frame import Hounsfield
 _GRID = 128
 _TISSUE_HU = -400
 _LEAST_LUNG = 0.02
-"""Of the field of view. Sinuses and bowel gas stay under it, and an apex alone does too."""
+"""Of the field of view. The windpipe, sinuses and a little bowel gas stay under it."""
 _MARGIN = 0.04
+_LEAST_REACH = 0.25
+"""Else a slice through the apices alone would be magnified several times."""
 
 Mask = NDArray[np.bool]
 
@@ -63,4 +65,5 @@ def _mirrored_span(air: Mask, body: Mask, axis: int) -> tuple[float, float]:
     positions = (np.arange(_GRID) + 0.5) / _GRID
     middle = float(np.average(positions, weights=body.sum(axis)))
     reach = float(np.abs(positions[air.any(axis)] - middle).max()) + _MARGIN
+    reach = max(reach, _LEAST_REACH)
     return max(0, middle - reach), min(1, middle + reach)

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _SECONDS_A_BATCH = 1.0
 _ITEMS_A_BATCH = 1000
+_SECONDS_A_REPORT = 0.1
 
 
 class Reader:
@@ -92,7 +93,7 @@ class Reader:
             if now > began + _SECONDS_A_BATCH or len(batch) == _ITEMS_A_BATCH:
                 yield batch
                 batch, began = [], now
-            if now > told + 0.1:
+            if now > told + _SECONDS_A_REPORT:
                 self._progress(step, done, len(items))
                 told = now
         yield batch

@@ -10,8 +10,8 @@ from pydicom.dataset import FileMetaDataset
 
 ENCODINGS = (
     "12-bit MONOCHROME2 with a window",
-    "14-bit MONOCHROME1, implicit VR",
-    "signed 16-bit with a negative slope, deflated",
+    "14-bit MONOCHROME1",
+    "signed 16-bit with a negative slope",
     "10-bit with a VOI look-up table",
 )
 

@@ -74,7 +74,8 @@ def radiograph(findings: Collection[str], rng: np.random.Generator) -> NDArray[n
         side = rng.choice([-1, 1])
         for _ in range(rng.integers(2, 4)):
             centre = side * rng.uniform(0.36, 0.52), rng.uniform(-0.35, 0.12)
-            patch = _oval(x - centre[0], y - centre[1], *rng.uniform(0.15, 0.24, 2), 0.16)
+            width, height = rng.uniform(0.15, 0.24, 2)
+            patch = _oval(x - centre[0], y - centre[1], width, height, 0.16)
             air *= 1 - np.clip(patch * (0.85 + 0.3 * _texture(rng, 22)), 0, 1.1)
     if "effusion" in findings:
         sides = [[-1], [1], [-1, 1]][rng.integers(3)]
@@ -95,7 +96,8 @@ def radiograph(findings: Collection[str], rng: np.random.Generator) -> NDArray[n
 
 def _edge(distance: Field, softness: float) -> Field:
     """One where `distance` is above zero, and zero where it is below."""
-    return 0.5 + 0.5 * np.tanh(distance / (2 * softness))
+    step: Field = np.tanh(distance / (2 * softness))
+    return 0.5 + 0.5 * step
 
 
 def _oval(x: Field, y: Field, width: float, height: float, softness: float) -> Field:

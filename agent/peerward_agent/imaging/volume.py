@@ -10,9 +10,10 @@ _SAME_DEPTH_MM = 0.01
 
 
 class Volume:
-    """From head to feet. Slices that do not all say where they are stay in the order given."""
+    """From head to feet. Slices that do not all say where they are go by their numbers."""
 
     def __init__(self, frames: Sequence[Frame]) -> None:
+        frames = sorted(frames, key=lambda frame: frame.number)
         places = [frame.place for frame in frames if frame.place]
         depths = np.array([-place.corner @ places[0].normal for place in places])
         self._placed = len(places) == len(frames) and (len(frames) == 1 or np.ptp(depths) > 0)

@@ -8,10 +8,10 @@ from typing import IO
 
 from pydicom import Dataset, dcmread, uid
 
-from peerward_agent.imaging import limits
-from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.disk import Unreadable, check_bytes
 from peerward_agent.imaging.formats import dicom_display
 from peerward_agent.imaging.formats.dicom_header import frame_count, has_hounsfield, place
+from peerward_agent.imaging.formats.dicom_values import number
 from peerward_agent.imaging.formats.frame import Frame, check_size
 
 _META_LENGTH, _META = slice(140, 144), 144
@@ -25,7 +25,7 @@ def parse(stream: IO[bytes], *, pixels: bool) -> Dataset:
     stream.seek(4 if head.startswith(b"DICM") and head[128:132] != b"DICM" else 0)
     if stream.tell():
         stream = BytesIO(stream.read())
-    dataset = dcmread(stream, force=True, stop_before_pixels=not pixels)  # type: ignore[arg-type]
+    dataset = dcmread(stream, force=True, stop_before_pixels=not pixels)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         little = dataset.original_encoding[1]
         syntax = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
@@ -52,6 +52,7 @@ def frames(dataset: Dataset, whole: Callable[[], Dataset]) -> list[Frame]:
             partial(lambda at: dicom_display.shown(whole(), at), index),
             partial(lambda at: dicom_display.hounsfield(whole(), at), index) if is_ct else None,
             place(dataset, index),
+            number(dataset, "InstanceNumber", 0),
         )
         for index in range(count)
     ]
@@ -62,7 +63,4 @@ def _check_inflated_size(stream: IO[bytes]) -> None:
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
     while not inflater.eof and (piece := stream.read(16_384)):
         size += len(inflater.decompress(piece))
-        if size > limits.FILE_BYTES:
-            raise Unreadable(
-                f"the file is too large: the limit is {limits.FILE_BYTES // limits.MB} MB inflated"
-            )
+        check_bytes(size)

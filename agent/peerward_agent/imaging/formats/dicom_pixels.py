@@ -1,8 +1,11 @@
 """A frame's stored values, whatever the transfer syntax."""
 
+from typing import Any
+
 import numpy as np
 from pydicom import Dataset, encaps, uid
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import get_j2k_parameters
 
 from peerward_agent.imaging.disk import Unreadable
@@ -50,14 +53,13 @@ def stored_values(dataset: Dataset, index: int) -> Numbers:
 
 def _plain(dataset: Dataset, index: int) -> Numbers:
     """pydicom would drop the high bits even where HighBit says that they hold the picture."""
-    values, _ = get_decoder(dataset.file_meta.TransferSyntaxUID).as_array(
-        dataset,
-        index=index,
-        raw=True,
-        view_only=dataset.file_meta.TransferSyntaxUID != uid.RLELossless,
-        correct_unused_bits=False,
-        number_of_frames=frame_count(dataset),
-    )
+    syntax = dataset.file_meta.TransferSyntaxUID
+    options: dict[str, Any] = {
+        "view_only": syntax != uid.RLELossless,
+        "correct_unused_bits": False,
+        "number_of_frames": frame_count(dataset),
+    }
+    values, _ = get_decoder(syntax).as_array(dataset, index=index, raw=True, **options)
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if values.dtype.kind == "f":
         return values
@@ -75,7 +77,7 @@ def _compressed(dataset: Dataset, index: int, codec: str) -> Numbers:
     samples = dataset.get("SamplesPerPixel") or 1
     # The decoders refuse a buffer that is too small, so a codestream cannot be larger than its
     # header, which was held to the limits.
-    room = np.empty(dataset.Rows * dataset.Columns * max(samples, 3) * 4, np.uint8).data
+    room: Any = np.empty(dataset.Rows * dataset.Columns * max(samples, 3) * 4, np.uint8).data
     bits, signed = dataset.BitsStored, dataset.get("PixelRepresentation") == 1
     values: Numbers
     if codec == _JPEG:
@@ -95,7 +97,7 @@ def _compressed(dataset: Dataset, index: int, codec: str) -> Numbers:
     if codec == _JPEG_2000:
         if signed == (values.dtype.kind == "i"):
             return values
-        bits = min(bits, int(get_j2k_parameters(data).get("precision", bits)))  # type: ignore[call-overload]
+        bits = min(bits, int(get_j2k_parameters(data).get("precision", bits)))
     return _low_bits(values, bits, signed=signed)
 
 

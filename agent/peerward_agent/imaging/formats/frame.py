@@ -38,6 +38,8 @@ class Frame:
     """As the file asks to be shown."""
     hounsfield: Callable[[], Hounsfield] | None = None
     place: Place | None = None
+    number: float = 0
+    """The order in which the scanner made it."""
 
 
 def check_size(rows: int, columns: int, frames: int = 1) -> None:

@@ -37,9 +37,12 @@ def heading(text: str) -> str:
     return re.sub(r"[\W_]", "", plain(text))
 
 
-def count_known(row: Sequence[str], also: set[str]) -> int:
-    names = {heading(cell) for cell in row}
-    return len({_ROLE_OF.get(name, name) for name in names if name in _ROLE_OF or name in also})
+def count_known(row: Sequence[str], named: set[str], classes: set[str]) -> int:
+    """How much a row looks like the header. A row of data holds class names too, so those count
+    only beside a name that data does not hold."""
+    names = set(map(heading, row)) - {""}
+    roles = {_ROLE_OF.get(name, name) for name in names if name in _ROLE_OF or name in named}
+    return len(roles) + len(names & classes) if roles else 0
 
 
 def position(table: str, header: Sequence[str], name: str) -> int:

@@ -17,6 +17,14 @@ Labels = tuple[int, ...]
 ANY_OTHER = "*"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 _NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
+# What the public tables list. Any other word may be the site's own for a class, so is not ignored.
+_OTHER_FINDINGS = {
+    *("atelectasis", "cardiomegaly", "consolidation", "edema", "oedema", "effusion", "emphysema"),
+    *("fibrosis", "hernia", "infiltration", "mass", "nodule", "pleuralthickening", "pneumonia"),
+    *("pneumothorax", "enlargedcardiomediastinum", "fracture", "lunglesion", "lungopacity"),
+    *("pleuraleffusion", "pleuralother", "supportdevices", "aorticenlargement", "calcification"),
+    *("ild", "nodule/mass", "otherlesion", "pulmonaryfibrosis", "other"),
+}
 _MARKS = {
     **dict.fromkeys(["1", "true", "yes", "y", "x", "+", "positive", "pos", "present"], "positive"),
     **dict.fromkeys(["0", "false", "no", "n", "negative", "neg", "absent"], "negative"),
@@ -62,15 +70,19 @@ class Labeller:
 
     def __init__(self, task: Task, mapping: Mapping[str, str], data: DataSettings) -> None:
         self.task = task
+        self.lists_findings = task.multi_label
+        """Whether a cell may name findings that the study does not ask about."""
         self._meaning = {"blank": data.blank, "uncertain": data.uncertain}
         self._class_of: dict[str, int | None] = {}
         for spell in (word, plain):
             self._class_of |= {spell(name): at for at, name in enumerate(task.classes)}
-        mapped = {}
+        mapped: dict[str, int | None] = {}
         for theirs, ours in mapping.items():
             if ours and (at := self.class_of(ours)) is None:
                 raise InputError(f"--labels {theirs}={ours}: {self._not_a_class(ours)}")
             mapped |= dict.fromkeys([word(theirs), plain(theirs)], at if ours else None)
+        if task.multi_label and mapped.get("1") is not None:
+            self._class_of.setdefault("0", None)
         normal = self._class_of.get("normal", self._class_of.get("nofinding"))
         if normal is not None or task.multi_label:
             self._class_of = dict.fromkeys(_NO_FINDING, normal) | self._class_of
@@ -121,10 +133,7 @@ class Labeller:
             notes.fail(f"{counted(len(self._wrong) - _MOST_ERRORS, 'more label')} not understood.")
         if self._ignored:
             names = some((f'"{name}" ({n:,})' for name, n in self._ignored.most_common()), 15)
-            notes.warn(
-                f"These findings are not classes of this study, and were ignored: {names}. "
-                "If one is your word for a class, say so with --labels WORD=CLASS."
-            )
+            notes.warn(f"These findings are not classes of this study, and were ignored: {names}.")
         if self._blanks:
             meaning = "having no finding" if self._meaning["blank"] == "negative" else "unknown"
             notes.warn(f"An empty label counts as {meaning}, in {counted(self._blanks, 'row')}.")
@@ -142,8 +151,7 @@ class Labeller:
         parts = [cell] if self._is_known(cell) else _parts(cell)
         found = {at for part in parts if (at := self.class_of(part)) is not None}
         unknown = [part for part in parts if not self._is_known(part)]
-        lenient = self.task.multi_label or ANY_OTHER in self._class_of
-        wrong = [part for part in unknown if not lenient or self._is_typo(part)]
+        wrong = [part for part in unknown if not self._is_harmless(part)]
         if wrong:
             return self._not_a_class(wrong[0]), wrong, []
         if unknown and ANY_OTHER in self._class_of:
@@ -152,7 +160,7 @@ class Labeller:
             unknown = []
         if self.task.multi_label:
             return tuple(int(at in found) for at in range(size)), [], unknown
-        return self._one_class(found), [], []
+        return self._one_class(found), [], unknown
 
     def _one_class(self, found: set[int]) -> Labels | str:
         if len(found) == 1:
@@ -162,8 +170,16 @@ class Labeller:
         names = ", ".join(self.task.classes[at] for at in sorted(found))
         return f"has several classes ({names}), and the study is single-label"
 
-    def _is_typo(self, name: str) -> bool:
-        return bool(difflib.get_close_matches(word(name), map(word, self.task.classes), 1, 0.87))
+    def _is_harmless(self, name: str) -> bool:
+        """Whether a word that is not a class is also not a slip or another name for one."""
+        name, classes = word(name), [word(known) for known in self.task.classes]
+        if difflib.get_close_matches(name, classes, 1, 0.87):
+            return False
+        return ANY_OTHER in self._class_of or (
+            self.lists_findings
+            and name in _OTHER_FINDINGS
+            and not any(name in known or known in name for known in classes)
+        )
 
     def _blame(self, name: str, place: str, problem: str) -> None:
         self._wrong.setdefault(name, (place, problem))

@@ -32,8 +32,6 @@ SPLIT_WORDS: dict[str, Split] = {
 UNLABELLED = Task((), multi_label=True)
 _PATIENT_IN_PATH = re.compile(r"(?:^|[/\\])(patient[-_ ]?\d+)[/\\]", re.IGNORECASE)
 
-LabelRow = Callable[[list[str], str], Labels | str]
-
 
 @dataclass(slots=True)
 class Row:
@@ -59,38 +57,33 @@ class Table(NamedTuple):
     """Whether a row lists findings, so that several rows of one image add up."""
 
 
+class _Labelling(NamedTuple):
+    labeller: Labeller
+    label: Callable[[list[str], str], Labels | str]
+    in_words: bool
+
+
 def read_table(source: DataSource, task: Task | None, data: DataSettings, notes: Notes) -> Table:
     """With no task, the classes come from the table. With UNLABELLED, labels are not read."""
-    classes = task.classes if task else ()
-    expected = {columns.heading(n) for n in (*source.columns.values(), *source.labels, *classes)}
-    expected.discard("")
-    sheet = read_sheet(source.path, lambda row: columns.count_known(row, expected), notes)
+    own = {"id", *map(columns.heading, source.columns.values())}
+    classes = set(map(columns.heading, (*source.labels, *(task.classes if task else ()))))
+    sheet = read_sheet(source.path, lambda row: columns.count_known(row, own, classes), notes)
     named, class_columns = _named_columns(source, task)
-    roles = columns.find_roles(sheet.name, sheet.header, named)
-    keys = [key for key in columns.KEYS if key in roles]
-    keys.sort(key=lambda key: key not in named or key == "patient")
-    if not keys:
-        raise InputError(
-            f'{sheet.name} has no column that names the images, such as "image" or "accession". '
-            f"{columns.listing(sheet.header)} Name yours with --columns image=NAME."
-        )
+    roles, keys = _roles(sheet, named)
     if not sheet.rows:
         raise InputError(f"{sheet.name} has no rows below its header.")
-    # A row that lacks its file name must not claim every image of its patient.
-    keys = keys[:1] + [key for key in keys[1:] if key != "patient"]
     extras = {
         name: columns.position(sheet.name, sheet.header, name) for name in source.extra_columns
     }
-    labeller, label, in_words = None, (lambda cells, place: ()), False
-    if task != UNLABELLED:
-        mapping = source.labels | class_columns
-        labeller, label, in_words = _labelling(sheet, roles, mapping, task, data)  # type: ignore[assignment]
+    labelling = None
     if task == UNLABELLED:
         roles = {role: at for role, at in roles.items() if role in (*columns.KEYS, "date")}
+    else:
+        mapping = source.labels | class_columns
+        labelling = _labelling(sheet, roles, "label" in named, mapping, task, data)
     dates = [""] * len(sheet.rows)
-    if "date" in roles and (keys[0] == "patient" or (labeller and _needs_dates(data))):
-        cells_of_dates = [(number, _known(row[roles["date"]])) for number, row in sheet.rows]
-        dates = parse_dates(sheet.name, cells_of_dates)
+    if "date" in roles and (keys[0] == "patient" or (labelling and _needs_dates(data))):
+        dates = parse_dates(sheet.name, [(n, _known(row[roles["date"]])) for n, row in sheet.rows])
 
     rows = []
     for (number, cells), date in zip(sheet.rows, dates, strict=True):
@@ -99,15 +92,42 @@ def read_table(source: DataSource, task: Task | None, data: DataSettings, notes:
         key = next((key for key in keys if said[key]), None)
         if key is None:
             notes.skip(place, Cause.NOT_FOUND, "the row names no image")
-        elif isinstance(labels := label(cells, place), str):
+        elif isinstance(labels := labelling.label(cells, place) if labelling else (), str):
             notes.skip(said[key], Cause.NO_LABEL, labels)
         else:
             row = _row(said, key, labels, place)
             row.date, row.columns = date, {name: cells[at] for name, at in extras.items()}
             rows.append(row)
-    if labeller:
-        labeller.report(notes)
-    return Table(labeller.task if labeller else UNLABELLED, rows, in_words)
+    if labelling is None:
+        return Table(UNLABELLED, rows, in_words=False)
+    labelling.labeller.report(notes)
+    return Table(labelling.labeller.task, rows, labelling.in_words)
+
+
+def _roles(sheet: Sheet, named: Mapping[str, str]) -> tuple[dict[str, int], list[str]]:
+    """Each role's column, and the roles that name a row's images, in the order to try them."""
+    roles = columns.find_roles(sheet.name, sheet.header, named)
+    headings = [columns.heading(cell) for cell in sheet.header]
+    if "id" in headings and not roles.keys() & set(columns.KEYS):
+        roles["image"] = headings.index("id")
+    # A column that is only called "set" or "subset" may hold something else.
+    at = roles.get("split")
+    if not (
+        at is None
+        or "split" in named
+        or headings[at] == "split"
+        or any(word(cells[at]) in SPLIT_WORDS for _, cells in sheet.rows)
+    ):
+        del roles["split"]
+    keys = [key for key in columns.KEYS if key in roles]
+    keys.sort(key=lambda key: key not in named or key == "patient")
+    if not keys:
+        raise InputError(
+            f'{sheet.name} has no column that names the images, such as "image" or "accession". '
+            f"{columns.listing(sheet.header)} Name yours with --columns image=NAME."
+        )
+    # A row that lacks its file name must not claim every image of its patient.
+    return roles, keys[:1] + [key for key in keys[1:] if key != "patient"]
 
 
 def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
@@ -155,10 +175,11 @@ def _named_columns(source: DataSource, task: Task | None) -> tuple[dict[str, str
 def _labelling(
     sheet: Sheet,
     roles: Mapping[str, int],
+    label_named: bool,
     mapping: Mapping[str, str],
     task: Task | None,
     data: DataSettings,
-) -> tuple[Labeller, LabelRow, bool]:
+) -> _Labelling:
     """Labels are words in one column, or marks in a column for each finding."""
     free = {at: name for at, name in enumerate(sheet.header) if name and at not in roles.values()}
     filled = {at: {cells[at] for _, cells in sheet.rows} - {""} for at in free}
@@ -170,11 +191,12 @@ def _labelling(
     labeller = Labeller(task, mapping, data)
     marked = {at: c for at, name in free.items() if (c := labeller.class_of(name)) is not None}
 
-    label_column = roles.get("label")
-    if label_column is not None and not (
-        marked and "label" not in columns.heading(sheet.header[label_column]) and task.multi_label
-    ):
-        return labeller, lambda cells, place: labeller.from_words(cells[label_column], place), True
+    # Beside columns of marks, a "diagnosis" or "findings" column is the report's free text.
+    words = roles.get("label")
+    has_marks = any(filled[at] and all(map(is_mark, filled[at])) for at in marked)
+    if words is not None and (label_named or not has_marks or "label" in word(sheet.header[words])):
+        labeller.lists_findings |= any("|" in cells[words] for _, cells in sheet.rows)
+        return _Labelling(labeller, lambda cells, at: labeller.from_words(cells[words], at), True)
     if not marked:
         raise InputError(
             f'{sheet.name} has no "label" column, and no column named for a class. '
@@ -186,4 +208,4 @@ def _labelling(
     def from_marks(cells: list[str], place: str) -> Labels | str:
         return labeller.from_marks([(c, free[at], cells[at]) for at, c in used], place)
 
-    return labeller, from_marks, False
+    return _Labelling(labeller, from_marks, in_words=False)

@@ -3,20 +3,24 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from peerward_agent.imaging import limits
+from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.notes import Notes, some
+from peerward_agent.imaging.tables.workbook import read_workbook
 from peerward_protocol.errors import InputError
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
 _ROWS_ABOVE_HEADER = 50
 _END = "\0end"
+_NEVER_CLOSED: list[str] = []
 _INVISIBLE = " \t\r\n\xa0\u200b\u200e\u200f\u202f\u3000\ufeff\x1a"
 
 Rows = Iterator[list[str]]
@@ -30,6 +34,16 @@ class Sheet:
     """With the number that a spreadsheet shows. Each is as long as the header."""
 
 
+class _Reading(NamedTuple):
+    """One sheet of a workbook, or a text under one separator."""
+
+    name: str
+    score: tuple[int, int]
+    header_at: int
+    rows: Rows
+    """From the header on."""
+
+
 def read_sheet(path: Path, known: Callable[[list[str]], int], notes: Notes) -> Sheet:
     """The header is the row in which `known` counts the most columns, under any separator."""
     try:
@@ -39,24 +53,20 @@ def read_sheet(path: Path, known: Callable[[list[str]], int], notes: Notes) -> S
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     is_workbook = data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
-    readings = []
-    for name, rows in _workbook(path, data) if is_workbook else _text(path, data):
-        top = list(islice(rows, _ROWS_ABOVE_HEADER))
-        scores = [(known(row), sum(map(bool, row))) for row in top]
-        if any(filled for _, filled in scores):
-            at = scores.index(max(scores))
-            readings.append((scores[at], name, at, top, rows))
+    sheets = _workbook(path, data) if is_workbook else _text(path, data)
+    readings = [found for name, rows in sheets if (found := _reading(name, rows, known))]
     if not readings:
         raise InputError(f"{path.name} is empty.")
-    best = max(score[0] if is_workbook else score for score, *_ in readings)  # type: ignore[type-var]
-    equals = [reading for reading in readings if best in (reading[0], reading[0][0])]
-    _, name, at, top, rows = equals[0]
-    if is_workbook and len(equals) > 1:
-        others = some(f'"{other}"' for _, other, *_ in equals[1:])
-        notes.warn(f'Only sheet "{name}" of {path.name} was read, and not {others}.')
+    best = max(readings, key=lambda reading: reading.score[: 1 if is_workbook else 2])
+    rivals = [r.name for r in readings if r is not best and r.score[0] == best.score[0]]
+    if is_workbook and rivals:
+        others = some(f'"{name}"' for name in rivals)
+        notes.warn(f'Only sheet "{best.name}" of {path.name} was read, and not {others}.')
 
-    header, body = top[at], []
-    for number, row in enumerate(chain(top[at + 1 :], rows), at + 2):
+    header, body = next(best.rows), []
+    for number, row in enumerate(best.rows, best.header_at + 2):
+        if row is _NEVER_CLOSED:
+            raise InputError(f'{path.name}, row {number}: a quote (") is opened and never closed.')
         if any(row[len(header) :]):
             raise InputError(
                 f"{path.name}, row {number}: there are more cells than columns. "
@@ -65,6 +75,15 @@ def read_sheet(path: Path, known: Callable[[list[str]], int], notes: Notes) -> S
         if any(row) and row != header:
             body.append((number, row + [""] * (len(header) - len(row))))
     return Sheet(path.name, header, body)
+
+
+def _reading(name: str, rows: Rows, known: Callable[[list[str]], int]) -> _Reading | None:
+    top = list(islice(rows, _ROWS_ABOVE_HEADER))
+    scores = [(known(row), sum(map(bool, row))) for row in top]
+    if not any(filled for _, filled in scores):
+        return None
+    at = scores.index(max(scores))
+    return _Reading(name, scores[at], at, chain(top[at:], rows))
 
 
 def _text(path: Path, data: bytes) -> Iterator[tuple[str, Rows]]:
@@ -77,53 +96,30 @@ def _text(path: Path, data: bytes) -> Iterator[tuple[str, Rows]]:
             f'{path.name} is not a table in UTF-8. Save it as "CSV UTF-8" or as an xlsx workbook.'
         )
     for separator in ",;\t|":
-        yield separator, _split(path, text, separator)
+        yield separator, _split(text, separator)
 
 
-def _split(path: Path, text: str, separator: str) -> Rows:
+def _split(text: str, separator: str) -> Rows:
     # A quote that is never closed swallows all later rows, and so this last line too.
     lines = chain(io.StringIO(text, newline=""), [_END])
-    number = 0
-    try:
-        for number, row in enumerate(  # noqa: B007
-            csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
-        ):
+    with suppress(csv.Error):
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             if row == [_END]:
                 return
             if row and row[-1].endswith(_END):
                 break
             yield [_tidy(cell) for cell in row]
-    except csv.Error:
-        number += 1
-    if separator in text.partition("\n")[0] or number > _ROWS_ABOVE_HEADER or separator == ",":
-        raise InputError(f'{path.name}, row {number}: a quote (") is opened and never closed.')
+    yield _NEVER_CLOSED
 
 
 def _workbook(path: Path, data: bytes) -> Iterator[tuple[str, Rows]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        if data.startswith(b"PK"):
-            parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-            if sum(part.file_size for part in parts) > 2 * limits.TABLE_BYTES:
-                raise _too_large(path)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for about in book.sheets_metadata:
-            if about.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name)
-                if sheet.height * sheet.width > limits.TABLE_CELLS:
-                    raise _too_large(path)
-                cells = sheet.to_python(skip_empty_area=False)
-                yield about.name, ([_as_typed(cell) for cell in row] for row in cells)
-    except (CalamineError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path.name} is damaged, has a password, or is not a workbook. Save it again as xlsx."
-        ) from None
-
-
-def _as_typed(cell: object) -> str:
-    """A workbook holds every number as a float, ids too."""
-    return _tidy(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
+    """Read in a decoder: one stray cell far out makes the library ask for gigabytes."""
+    with Decoders(1) as decoders:
+        [(_, sheets)] = decoders.map(read_workbook, [data])
+    if isinstance(sheets, Unreadable):
+        raise InputError(f"{path.name}: {sheets.reason}.") if sheets.lasting else _too_large(path)
+    for name, rows in sheets:
+        yield name, ([_tidy(cell) for cell in row] for row in rows)
 
 
 def _tidy(cell: str) -> str:
