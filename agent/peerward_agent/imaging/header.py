@@ -55,5 +55,6 @@ def parse_view(text: str) -> str:
 
 def parse_age(text: str) -> float | None:
     """Years, from "58", "058Y", "6 months" or the "90+" of anonymised data."""
-    age = re.fullmatch(r"[>≥]?=? ?(\d{1,3}(?:[.,]\d+)?) ?\+? ?(?:([ymwd])[a-z /]*)?", plain(text))
+    number = r"\d{1,3}(?:[.,]\d+)?(?:e[+-]?0?\d)?"
+    age = re.fullmatch(rf"[>≥]?=? ?({number}) ?\+? ?(?:([ymwd])[a-z /]*)?", plain(text))
     return float(age[1].replace(",", ".")) * _YEARS[age[2] or "y"] if age else None

@@ -46,6 +46,7 @@ AS_SAVED = {
     "title": 'Chest labels, 2024\n"Image"\n\n' + CLEAN,
     "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
+    "a total": CLEAN + "Total,3,2",
     "header again": CLEAN + CLEAN.splitlines()[0],
     "quoted": "\n".join(f'"{line}"'.replace(",", '", "') for line in CLEAN.splitlines()),
     "protected zeros": CLEAN.replace("007", '="007"'),

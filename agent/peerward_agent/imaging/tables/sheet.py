@@ -74,6 +74,8 @@ def read_sheet(path: Path, known: Callable[[list[str]], int], notes: Notes) -> S
             )
         if any(row) and row != header:
             body.append((number, row + [""] * (len(header) - len(row))))
+    if body and next(filter(None, body[-1][1])).casefold().rstrip("s:") in ("total", "sum"):
+        body.pop()
     return Sheet(path.name, header, body)
 
 

@@ -17,11 +17,11 @@ def read_workbook(data: bytes) -> list[tuple[str, list[list[str]]]]:
         parts = zipfile.ZipFile(BytesIO(data)).infolist() if data.startswith(b"PK") else []
         if sum(part.file_size for part in parts) > _UNPACKED_BYTES:
             raise Unreadable("too large", lasting=False)
-        book = CalamineWorkbook.from_filelike(BytesIO(data), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(BytesIO(data))
         for about in book.sheets_metadata:
             if about.visible != SheetVisibleEnum.Visible:
                 continue
-            sheet = book.get_sheet_by_name(about.name)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
             last_row, last_column = sheet.end or (0, 0)
             if (last_row + 1) * (last_column + 1) > limits.TABLE_CELLS:
                 raise Unreadable("too large", lasting=False)
