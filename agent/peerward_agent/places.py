@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from peerward_protocol.errors import InputError
+
+DATABASE = "site.db"
+
 
 def home_folder(chosen: Path | None) -> Path:
     if chosen is not None:
@@ -9,6 +13,19 @@ def home_folder(chosen: Path | None) -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("peerward", appauthor=False)
+
+
+def has_site(folder: Path) -> bool:
+    return (folder / DATABASE).is_file()
+
+
+def require_site(folder: Path) -> Path:
+    if not has_site(folder):
+        raise InputError(
+            f"There is no site in {folder}. Make one with `peerward init --name NAME`, or with"
+            " `peerward join CODE --name NAME` if you were invited."
+        )
+    return folder
 
 
 def private_folder(path: Path) -> Path:

@@ -55,8 +55,8 @@ def encode_sparse(layout: Layout, delta: Vector) -> bytes:
             high[start:end], levels[tensor] = _two_levels(magnitudes[start:end])
     codes = np.stack([chosen < 0, high])
     delta[positions] -= _values(layout, positions, codes, levels)
-    parts = [exact.astype(FLOAT), levels, np.packbits(codes)]
-    return _SPARSE + wire.pack([*(part.tobytes() for part in parts), _code_positions(positions)])
+    parts = exact.astype(FLOAT).tobytes(), levels.tobytes(), np.packbits(codes).tobytes()
+    return _SPARSE + wire.pack([*parts, _code_positions(positions)])
 
 
 def decode(layout: Layout, data: bytes | memoryview) -> Delta:
@@ -133,8 +133,8 @@ def _values(
     layout: Layout, positions: Positions, codes: NDArray[np.bool], levels: Vector
 ) -> Vector:
     counts = np.diff(np.searchsorted(positions, _bounds(layout)))
-    magnitudes = levels.ravel()[np.repeat(2 * np.arange(len(counts)), counts) + codes[1]]
-    return np.where(codes[0], -magnitudes, magnitudes)
+    signed: Vector = np.concatenate([levels, -levels], axis=1)
+    return signed.take(np.repeat(4 * np.arange(len(counts)), counts) + 2 * codes[0] + codes[1])
 
 
 def _code_positions(positions: Positions) -> bytes:

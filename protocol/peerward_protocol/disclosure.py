@@ -15,9 +15,9 @@ LEAVES: dict[type[Body], tuple[str, ...]] = {
 }
 
 
-def release(body: Body, patients: int, minimum: int) -> None:
+def release(kind: type[Body], patients: int, minimum: int) -> None:
     """Every record passes here before it is signed."""
-    if type(body) in LEAVES and patients < minimum:
+    if kind in LEAVES and patients < minimum:
         raise InputError(
             f"This site would train on {patients} patients, and shares nothing that rests on"
             f" fewer than {minimum}. Add data, or raise the training share of the split."

@@ -70,11 +70,11 @@ class Ledger:
     def find_study(self, name_or_id: str) -> Study:
         """By id, else by name, else by the start of its id."""
         wanted, studies = name_or_id.strip().casefold(), self.studies.values()
-        found = [s for s in studies if wanted in (s.id, s.plan.settings.name.casefold())]
+        found = [s for s in studies if wanted in (s.id, s.name.casefold())]
         found = found or [s for s in studies if len(wanted) >= 6 and s.id.startswith(wanted)]
         if len(found) == 1:
             return found[0]
-        listed = ", ".join(f"{s.plan.settings.name} ({s.id[:12]})" for s in found or studies)
+        listed = ", ".join(f"{s.name} ({s.id[:12]})" for s in found or studies)
         if found:
             raise InputError(f'Several studies are called "{name_or_id}". Give the id: {listed}.')
         raise UnknownStudyError(

@@ -132,7 +132,9 @@ class Rounds:
 
     def _on_offer(self, number: int) -> list[Record[Update]]:
         """The round's updates that are here or can be had. One whose site is gone may not be."""
-        signed = [u for u in self._study.rounds[number].values() if u.id not in self._supply.refused]
+        signed = [
+            u for u in self._study.rounds[number].values() if u.id not in self._supply.refused
+        ]
         if number > self.position.round and len(signed) < self._study.quorum:
             return []
         offered = []
@@ -175,7 +177,9 @@ class Rounds:
         """Count late updates, until all have signed the same model or the plan's time is up."""
         study, position, now = self._study, self.position, self._attendance.now
         signed = study.rounds[study.last_round].values()
-        here = [u for u in signed if u.id not in self._supply.refused and self._supply.has_update(u)]
+        here = [
+            u for u in signed if u.id not in self._supply.refused and self._supply.has_update(u)
+        ]
         if len(here) >= study.quorum and derivation_of(here) != position.derivation:
             if model := self._supply.mix_of(here):
                 self._move(position.round, model, derivation_of(here))

@@ -143,7 +143,7 @@ class Site:
         return self._stored.studies.setdefault(study, StoredStudy())
 
     def _publish(self, body: Body, patients: int = 0) -> None:
-        release(body, patients, self.minimum_patients)
+        release(type(body), patients, self.minimum_patients)
         self._sync.publish(sign(self.identity, body))
 
     def _receive(self, peer: SiteId, message: Message) -> None:

@@ -15,6 +15,7 @@ class Study:
         self.id = plan.id
         self.proposer = plan.author
         self.plan = plan.body
+        self.name = self.plan.settings.name
         self.last_round = self.plan.settings.training.rounds
         self.approved: dict[SiteId, int] = {}
         """The sites that take part, and the most samples that each may claim."""

@@ -93,7 +93,10 @@ def test_a_site_outside_the_study_sees_the_plan_and_no_more():
     net.propose("ab")
     net.approve("a", "b")
     net.run(rounds=1)
-    outsider, update = net["c"], next(iter(net["a"].site.ledger.studies[net.study].updates.values()))
+    outsider, update = (
+        net["c"],
+        next(iter(net["a"].site.ledger.studies[net.study].updates.values())),
+    )
     for blob in update.body.delta.id, net.plan.first_model:
         net.send(outsider, net["a"].id, messages.Want(study=net.study, blob=blob, offset=0))
     for scope in net["a"].site.ledger.buckets:

@@ -1,0 +1,77 @@
+"""The `peerward` command. Each command imports what it needs when it runs, for a quick start."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from peerward_agent.cli import data, exclude, models, peers, simulate, site, study
+from peerward_agent.cli.options import Home, Json, Yes
+from peerward_agent.cli.output import note
+from peerward_agent.files import describe
+from peerward_protocol.errors import PeerwardError
+
+app = typer.Typer(
+    name="peerward",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(simulate.demo, simulate.simulate),
+    *(site.init, site.invite, site.join, site.run, site.status),
+    *(models.export, models.predict),
+):
+    app.command()(command)
+data.app.command()(exclude.exclude)
+app.add_typer(study.app, name="study")
+app.add_typer(peers.app, name="peers")
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"peerward {version('peerward')}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    home: Home = None,
+    as_json: Json = False,
+    yes: Yes = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Hospitals train one chest-imaging model together, with no server.
+
+    Research software, not a medical device. Start with `peerward demo`.
+    """
+
+
+def main() -> None:
+    words, yes = _with_shared_options_last(sys.argv[1:])
+    try:
+        app(words, prog_name="peerward", obj=yes)
+    except PeerwardError as error:
+        note(str(error))
+        sys.exit(error.exit_status)
+    except OSError as error:
+        note(describe(error))
+        sys.exit(1)
+
+
+def _with_shared_options_last(words: list[str]) -> tuple[list[str], bool]:
+    """They may stand anywhere. `--yes` is taken out, since few commands have a question."""
+    end = words.index("--") if "--" in words else len(words)
+    own: list[str] = []
+    shared: list[str] = []
+    for before, word in zip(["", *words], words[:end], strict=False):
+        is_shared = before == "--home" or word.partition("=")[0] in ("--home", "--json")
+        (shared if is_shared else own).append(word)
+    rest = [word for word in own if word not in ("--yes", "-y")]
+    return rest + shared + words[end:], len(rest) < len(own)

@@ -1,0 +1,187 @@
+"""Making a site, getting it onto a roster, and running it."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from peerward_agent.cli.asking import WAITING, ask
+from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.output import note, print_json, print_result
+from peerward_agent.cli.peers import print_peers
+from peerward_agent.cli.study_text import print_studies
+from peerward_agent.places import has_site, home_folder, require_site
+from peerward_protocol.errors import InputError, PeerwardError
+
+SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
+Listen = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Where peers connect. A new site takes a free port on every interface.",
+    ),
+]
+NoListen = Annotated[bool, typer.Option("--no-listen", help="Only dial out.")]
+Advertise = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST:PORT", help="What peers should dial, if NAT makes it differ."),
+]
+
+
+def init(
+    name: SiteName,
+    listen: Listen = None,
+    no_listen: NoListen = False,
+    advertise: Advertise = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Make the first site of a federation."""
+    from peerward_agent.control.requests import Status
+
+    folder = home_folder(home)
+    _create(folder, name, listen, no_listen, advertise)
+    made = ask(folder, Status())
+    where = f"will listen on {made['listen']}" if made["listen"] else "will only dial out"
+    text = (
+        f"Made the site {made['name']} in {folder}. It {where}.\n"
+        "Next: start `peerward run`, and make a code for each other site with `peerward invite`."
+    )
+    print_result(as_json, made, text)
+
+
+def invite(
+    hours: Annotated[
+        float, typer.Option(min=0, max=24 * 365, help="How long the code may be used.")
+    ] = 72,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Print a code with which one other site can join."""
+    from peerward_agent.control.requests import Invite
+
+    made = ask(home, Invite(hours=hours))
+    print_result(as_json, made, made["code"])
+    note(
+        f"Whoever has this code can join, once, until {made['expires']}: send it privately."
+        f" They must be able to reach {' or '.join(made['addresses'])}"
+        + ("." if made["running"] else ", so start `peerward run` here first.")
+    )
+
+
+def join(
+    code: Annotated[str, typer.Argument(metavar="CODE", help="From `peerward invite`.")],
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="What peers call this site.")
+    ] = None,
+    listen: Listen = None,
+    no_listen: NoListen = False,
+    advertise: Advertise = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Join a federation by invitation. Makes the site, if there is none."""
+    from peerward_agent.control.requests import Join
+    from peerward_protocol.invitation import Invitation
+
+    Invitation.from_code(code)
+    folder = home_folder(home)
+    if not has_site(folder):
+        if name is None:
+            raise InputError("Give the new site a name, with --name NAME.")
+        _create(folder, name, listen, no_listen, advertise)
+    reach = _reach(listen, no_listen, advertise) | ({"name": _checked(name)} if name else {})
+    joined = ask(folder, Join(code=code, config=reach))
+    text = f"{joined['name']} has joined {', '.join(joined['peers'])}. Next: start `peerward run`."
+    print_result(as_json, joined, text)
+
+
+def run(
+    listen: Listen = None,
+    no_listen: NoListen = False,
+    advertise: Advertise = None,
+    no_discovery: Annotated[bool, typer.Option("--no-discovery", help="No zeroconf.")] = False,
+    until_done: Annotated[
+        str | None, typer.Option(metavar="STUDY", help="Exit when this study is done.")
+    ] = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Cores to use. All, if left out.")
+    ] = None,
+    exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Run the site's daemon, until Ctrl-C. A new address is remembered."""
+    from peerward_agent.control import rendezvous
+    from peerward_agent.daemon.lifetime import as_site
+    from peerward_agent.daemon.serve import RunOptions, serve
+
+    folder, reach = require_site(home_folder(home)), _reach(listen, no_listen, advertise)
+    attempts = 0
+    while not (lock := rendezvous.try_lock(folder)):
+        time.sleep(0.05)
+        if (attempts := attempts + 1) >= 20 and rendezvous.find(folder):
+            raise PeerwardError(f"The site in {folder} is running already.")
+        if attempts == 60:
+            note(WAITING)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("peerward").setLevel(logging.INFO)
+    options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
+    try:
+        last = as_site(folder, lambda agent: serve(agent, options), threads)
+    finally:
+        lock.release()
+    if as_json:
+        print_json(last)
+
+
+def status(home: Home = None, as_json: Json = False) -> None:
+    """Show the site's peers and studies."""
+    from peerward_agent.control.requests import Status
+
+    site = ask(home, Status())
+    if as_json:
+        print_json(site)
+        return
+    where = f"listening on {site['listen']}" if site["listen"] else "dialling out only"
+    state = f"running, {where}" if site["running"] else "not running: start `peerward run`"
+    print(f"{site['name']} is {state}.\n")
+    print_peers(site["peers"])
+    print()
+    print_studies(site["studies"])
+
+
+def _create(
+    folder: Path, name: str, listen: str | None, no_listen: bool, advertise: list[str] | None
+) -> None:
+    from peerward_agent.store.config import Config
+    from peerward_agent.store.home import create_home
+
+    reach = _reach(listen or (None if no_listen else "0.0.0.0:0"), no_listen, advertise)
+    create_home(folder, Config(name=_checked(name), **reach))
+
+
+def _checked(name: str) -> str:
+    name = name.strip()
+    if not (0 < len(name) <= 64 and name.isprintable()) or "," in name:
+        raise InputError("A site's name has 1 to 64 printable characters, and no comma.")
+    return name
+
+
+def _reach(listen: str | None, no_listen: bool, advertise: list[str] | None) -> dict[str, Any]:
+    """The changes to how the site is reached."""
+    from peerward_agent.network.interfaces import settle
+    from peerward_protocol.addresses import MAX_ADDRESSES, split_address
+
+    if no_listen and (listen or advertise):
+        raise InputError("A site with --no-listen has no address to listen on or to advertise.")
+    for address in advertise or ():
+        split_address(address)
+    if len(advertise or ()) > MAX_ADDRESSES:
+        raise InputError(f"A site may advertise {MAX_ADDRESSES} addresses at most.")
+    changes: dict[str, Any] = {"advertise": advertise} if advertise else {}
+    if listen or no_listen:
+        changes = {"listen": settle(listen) if listen else None, "advertise": advertise or ()}
+    return changes

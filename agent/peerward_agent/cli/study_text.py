@@ -1,0 +1,61 @@
+"""Studies in words."""
+
+import json
+from typing import Any
+
+from peerward_agent.cli.output import print_table
+
+
+def print_studies(studies: list[dict[str, Any]]) -> None:
+    if not studies:
+        print("No studies yet. `peerward study new` prints a study file to start from.")
+        return
+    rows = (
+        (
+            *(study["name"], study["id"][:12], study["state"]),
+            f"{study['round']} of {study['rounds']}",
+            (study["model_id"] or "")[:12],
+            ", ".join(study["waiting_for"]),
+        )
+        for study in studies
+    )
+    print_table(("Study", "Id", "State", "Round", "Model", "Waiting for"), rows)
+    for study in studies:
+        if study["detail"]:
+            print(f"{study['name']}: {study['detail']}")
+
+
+def plan_in_words(study: dict[str, Any]) -> str:
+    settings = study["settings"]
+    lines = [
+        f"Study {study['name']} ({study['id'][:12]}), proposed by {study['proposer']}",
+        f"Classes: {', '.join(settings['classes'])} ({settings['task']})",
+    ]
+    for table, keys in settings.items():
+        if isinstance(keys, dict):
+            pairs = (f"{key} = {json.dumps(v)}" for key, v in keys.items() if v is not None)
+            lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
+    lines += ["", "Sites:"]
+    for site in study["sites"]:
+        cases = f" with {site['samples']:,} cases" if site["samples"] else ""
+        lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
+    lines += ["", "What leaves a site that approves, encrypted, and for these sites only:"]
+    lines += [f"  - {line}" for line in study["leaves"]]
+    return "\n".join([*lines, "Images, labels and patient identifiers never leave."])
+
+
+def print_history(history: list[dict[str, Any]]) -> None:
+    def shown(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
+
+    rows = (
+        (
+            entry["round"],
+            entry["model_id"][:12],
+            shown(entry["seconds"], ".1f"),
+            shown(entry["update_bytes"], ","),
+            ", ".join(f"{site} {loss:.3f}" for site, loss in sorted(entry["loss"].items())),
+        )
+        for entry in history
+    )
+    print_table(("Round", "Model", "Seconds", "Update bytes", "Training loss"), rows)

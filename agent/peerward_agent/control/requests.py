@@ -1,0 +1,107 @@
+"""What a daemon can be asked. Each is safe to ask twice, so a client may retry."""
+
+import secrets
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from peerward_agent.imaging.source import DataSource
+from peerward_protocol.addresses import Address
+from peerward_protocol.settings import StudySettings
+from peerward_protocol.values import Hex32, Value
+
+
+class Status(Value):
+    kind: Literal["status"] = "status"
+
+
+class Invite(Value):
+    kind: Literal["invite"] = "invite"
+    hours: float = 72
+
+
+class Join(Value):
+    kind: Literal["join"] = "join"
+    code: str
+    config: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the site's name and addresses, for a site that has no peers yet."""
+
+
+class AddAddress(Value):
+    kind: Literal["add-address"] = "add-address"
+    peer: str
+    address: Address
+
+
+class Rehearse(Value):
+    """Prepare the data and load the network for a study that is not proposed yet."""
+
+    kind: Literal["rehearse"] = "rehearse"
+    settings: StudySettings
+    source: DataSource
+
+
+class Propose(Value):
+    """Proposing a study also approves it."""
+
+    kind: Literal["propose"] = "propose"
+    settings: StudySettings
+    source: DataSource
+    sites: tuple[str, ...] = ()
+    nonce: Hex32 = Field(default_factory=lambda: secrets.token_hex(32))
+
+
+class Show(Value):
+    kind: Literal["show"] = "show"
+    study: str
+
+
+class Review(Value):
+    """What approving would mean. Nothing is signed."""
+
+    kind: Literal["review"] = "review"
+    study: str
+    source: DataSource
+
+
+class Approve(Value):
+    kind: Literal["approve"] = "approve"
+    study: str
+    source: DataSource
+
+
+class Decline(Value):
+    kind: Literal["decline"] = "decline"
+    study: str
+
+
+class Export(Value):
+    kind: Literal["export"] = "export"
+    study: str
+    out: Path
+
+
+class Exclude(Value):
+    kind: Literal["exclude"] = "exclude"
+    patients: tuple[str, ...]
+
+
+Request = (
+    Status
+    | Invite
+    | Join
+    | AddAddress
+    | Rehearse
+    | Propose
+    | Show
+    | Review
+    | Approve
+    | Decline
+    | Export
+    | Exclude
+)
+
+
+class Envelope(Value):
+    request: Annotated[Request, Field(discriminator="kind")]

@@ -1,0 +1,34 @@
+"""Being the site for a while: under the home folder's lock, in an event loop of its own."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from peerward_agent.control import rendezvous
+from peerward_agent.daemon.agent import Agent
+from peerward_agent.store.home import Home
+
+T = TypeVar("T")
+
+
+def as_site(folder: Path, work: Callable[[Agent], Awaitable[T]], threads: int | None = None) -> T:
+    """The caller holds the lock."""
+
+    async def main() -> T:
+        home = Home(folder)
+        try:
+            agent = Agent(home, threads)
+            try:
+                return await work(agent)
+            finally:
+                rendezvous.withdraw(folder)
+                await agent.close()
+        finally:
+            home.db.close()
+
+    # ZeroMQ cannot use the loop that is Windows' default.
+    factory = asyncio.SelectorEventLoop if sys.platform == "win32" else None
+    with asyncio.Runner(loop_factory=factory) as runner:
+        return runner.run(main())

@@ -1,0 +1,102 @@
+"""`peerward run`: gives the agent its links, its clock and its control socket."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from peerward_agent.daemon.agent import Agent
+from peerward_agent.daemon.control_server import serve_control
+from peerward_agent.daemon.membership import refresh_card
+from peerward_agent.daemon.views import describe_site, summarise_study
+from peerward_agent.network.links import Links
+from peerward_protocol.errors import PeerwardError
+from peerward_protocol.ledger import UnknownStudyError
+from peerward_protocol.values import CurveKey
+
+log = logging.getLogger("peerward")
+
+TICK = 0.25
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    config: dict[str, Any]
+    """Changes to where the site listens. They are kept only if it can listen there."""
+    discovery: bool
+    until_done: str | None
+    exit_with_stdin: bool
+
+
+async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
+    """Until the site is stopped or its study is done. Gives the last status."""
+    config, keys = agent.home.db.config.model_copy(update=options.config), agent.site.identity.curve
+    links = agent.links = Links(agent.sockets, keys, agent.spawn, agent.on_link, agent.on_message)
+    if config.listen:
+        links.listen(config.listen, agent.admits)
+    agent.home.db.configure(**options.config)
+    refresh_card(agent)
+    _stop_when_told(agent, options)
+    found: dict[CurveKey, list[str]] = {}
+    if options.discovery:
+        agent.spawn(_discover(agent, links, found))
+    agent.spawn(serve_control(agent))
+    where = f"listening on {config.listen}" if config.listen else "dialling out only"
+    log.info("%s is running, %s.", config.name, where)
+    while not agent.stopped.done():
+        agent.tick()
+        links.maintain(_addresses(agent, found))
+        if options.until_done and _is_done(agent, options.until_done):
+            agent.stop()
+        await asyncio.wait([agent.stopped], timeout=TICK)
+    agent.stopped.result()
+    return describe_site(agent)
+
+
+def _addresses(agent: Agent, found: dict[CurveKey, list[str]]) -> dict[CurveKey, list[str]]:
+    static, cards = agent.home.db.config.addresses, agent.roster.cards
+    return {
+        card.curve: [*static.get(site, ()), *card.addresses, *found.get(card.curve, ())]
+        for site, card in cards.items()
+        if site != agent.site.id
+    }
+
+
+async def _discover(agent: Agent, links: Links, found: dict[CurveKey, list[str]]) -> None:
+    from peerward_agent.network.discovery import discover
+
+    def missing() -> list[CurveKey]:
+        return [key for key in _addresses(agent, found) if not links.is_up(key)]
+
+    try:
+        await discover(
+            agent.site.identity.curve.public, agent.home.db.config.listen, missing, found
+        )
+    except (OSError, RuntimeError) as error:
+        log.warning("Zeroconf is off (%s). Peers are dialled at their known addresses.", error)
+
+
+def _is_done(agent: Agent, name: str) -> bool:
+    try:
+        study = agent.site.ledger.find_study(name)
+    except UnknownStudyError:
+        return False
+    summary = summarise_study(agent, study)
+    if study.abandoned or summary["state"] == "left" or agent.site.id not in study.plan.sites:
+        raise PeerwardError(f'"{study.name}" will not finish here. {summary["detail"]}')
+    return bool(summary["state"] == "done")
+
+
+def _stop_when_told(agent: Agent, options: RunOptions) -> None:
+    loop = asyncio.get_running_loop()
+    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(agent.stop))
+
+    def wait_for_end_of_input() -> None:
+        os.read(0, 1)
+        signal.raise_signal(signal.SIGTERM)
+
+    if options.exit_with_stdin:
+        threading.Thread(target=wait_for_end_of_input, daemon=True).start()

@@ -1,0 +1,180 @@
+"""Requests that propose, decide on and take the result of a study."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from peerward_agent.control import requests
+from peerward_agent.daemon.agent import Agent
+from peerward_agent.daemon.views import describe_study
+from peerward_agent.files import move_into_place
+from peerward_agent.imaging.source import DataSource, Findings
+from peerward_agent.jobs.requests import LayOutNetwork, MakeFirstModel, PrepareCases
+from peerward_agent.places import cache_folder
+from peerward_agent.progress import Progress
+from peerward_protocol import events
+from peerward_protocol.disclosure import release
+from peerward_protocol.errors import InputError
+from peerward_protocol.ledger import UnknownStudyError
+from peerward_protocol.plan import Plan
+from peerward_protocol.records import Approval, Decline, sign
+from peerward_protocol.settings import StudySettings
+from peerward_protocol.study import Study
+from peerward_protocol.values import SiteId
+
+PLAN_ON_ITS_WAY = 10.0
+
+
+async def rehearse(agent: Agent, request: requests.Rehearse, progress: Progress) -> dict[str, Any]:
+    with agent.home.scratch() as folder:
+        findings = await _prepare(agent, request.source, request.settings, folder, progress)
+    await agent.worker.run(LayOutNetwork(request.settings), progress)
+    return findings.model_dump(mode="json")
+
+
+async def propose(agent: Agent, request: requests.Propose, progress: Progress) -> dict[str, Any]:
+    settings, studies = request.settings, agent.site.ledger.studies
+    made = next((s for s in studies.values() if s.plan.nonce == request.nonce), None)
+    sites = _sites_of(agent, request)
+    if not made and any(s.name.casefold() == settings.name.casefold() for s in studies.values()):
+        raise InputError(f'There is a study "{settings.name}" already. Give this one another name.')
+    with agent.home.scratch() as folder:
+        findings = await _prepare(agent, request.source, settings, folder, progress)
+        if not made:
+            first = await agent.worker.run(MakeFirstModel(settings, folder), progress)
+            plan = Plan(
+                settings=settings.starting_from(bool(settings.model.pretrained)),
+                sites=sites,
+                layout=first.layout,
+                first_model=first.model,
+                fixed=first.fixed,
+                nonce=request.nonce,
+            )
+            study = sign(agent.site.identity, plan).id
+            for blob in first.model, first.fixed.id:
+                target = agent.home.blobs(study).path(blob)
+                await asyncio.to_thread(move_into_place, folder / blob, target)
+                agent.feed(events.BlobStored(study, blob))
+            agent.feed(events.Decided(plan))
+            made = studies[study]
+        return _sign_approval(agent, made, findings, folder)
+
+
+async def review(agent: Agent, request: requests.Review, progress: Progress) -> dict[str, Any]:
+    study = await _open_to_decide(agent, request.study)
+    with agent.home.scratch() as folder:
+        findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
+    return {"study": describe_study(agent, study), "findings": findings.model_dump(mode="json")}
+
+
+async def approve(agent: Agent, request: requests.Approve, progress: Progress) -> dict[str, Any]:
+    """Approving again replaces the site's data from the next round on, but not its weight."""
+    study = await _open_to_decide(agent, request.study)
+    with agent.home.scratch() as folder:
+        findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
+        settings = study.plan.settings
+        if await agent.worker.run(LayOutNetwork(settings), progress) != study.plan.layout:
+            raise InputError(
+                f"This machine's timm builds another {settings.model.backbone} than the"
+                " proposer's did. Install the same version of timm as the proposer."
+            )
+        return _sign_approval(agent, await _open_to_decide(agent, study.id), findings, folder)
+
+
+async def decline(agent: Agent, request: requests.Decline, progress: Progress) -> dict[str, Any]:
+    study = await _find_listed(agent, request.study)
+    if agent.site.id in study.approved:
+        raise InputError(f'This site has approved "{study.name}" already.')
+    agent.feed(events.Decided(Decline(study=study.id)))
+    return describe_study(agent, study)
+
+
+async def show(agent: Agent, request: requests.Show, progress: Progress) -> dict[str, Any]:
+    return describe_study(agent, agent.site.ledger.find_study(request.study))
+
+
+async def export(agent: Agent, request: requests.Export, progress: Progress) -> dict[str, Any]:
+    from peerward_agent.jobs.model_file import About, write_model
+
+    study = agent.site.ledger.find_study(request.study)
+    position = agent.home.db.positions().get(study.id)
+    if position is None:
+        raise InputError(f'"{study.name}" has not finished a round at this site, so has no model.')
+    plan, blobs = study.plan, agent.home.blobs(study.id)
+    about = About(
+        study=study.id, round=position.round - 1, model_id=position.base, settings=plan.settings
+    )
+    fixed, model = blobs.path(plan.fixed.id), blobs.read(position.base)
+    await asyncio.to_thread(write_model, plan, about, fixed, model, request.out)
+    return describe_study(agent, study) | {"rounds_done": about.round, "model_id": about.model_id}
+
+
+async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -> dict[str, Any]:
+    """An id that no study has is kept too, for data that is approved later."""
+    from peerward_agent.imaging.cases import Cases
+
+    def count_cases() -> dict[str, int]:
+        studies = [Cases.load(path) for path in paths if path.exists()]
+        return {
+            patient: sum(len(cases) - len(cases.without_patients([patient])) for cases in studies)
+            for patient in request.patients
+        }
+
+    excluded = agent.home.db.config.excluded_patients | set(request.patients)
+    agent.home.db.configure(excluded_patients=excluded)
+    paths = [agent.home.cases(study) for study in agent.site.ledger.studies]
+    return {"cases": await asyncio.to_thread(count_cases), "excluded": len(excluded)}
+
+
+def _sites_of(agent: Agent, request: requests.Propose) -> tuple[SiteId, ...]:
+    named = [agent.roster.find(name) for name in request.sites]
+    sites = {agent.site.id, *(named or agent.roster.peers)}
+    if len(sites) < 2:
+        raise InputError("A study needs two sites or more. Add one with `peerward invite`.")
+    if (quorum := request.settings.exchange.quorum) and quorum > len(sites):
+        raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
+    return tuple(sorted(sites))
+
+
+async def _find_listed(agent: Agent, name: str) -> Study:
+    """A daemon that has just started may not have heard of the proposal yet."""
+    deadline = asyncio.get_running_loop().time() + (PLAN_ON_ITS_WAY if agent.links else 0)
+    while True:
+        try:
+            study = agent.site.ledger.find_study(name)
+            break
+        except UnknownStudyError:
+            if asyncio.get_running_loop().time() >= deadline:
+                raise
+            await asyncio.sleep(0.05)
+    if agent.site.id not in study.plan.sites:
+        raise InputError(f'The plan of "{study.name}" does not list this site.')
+    return study
+
+
+async def _open_to_decide(agent: Agent, name: str) -> Study:
+    study = await _find_listed(agent, name)
+    if agent.site.id in study.declined:
+        raise InputError(f'This site has declined "{study.name}". It would need a new proposal.')
+    return study
+
+
+async def _prepare(
+    agent: Agent, source: DataSource, settings: StudySettings, folder: Path, progress: Progress
+) -> Findings:
+    cache, out = cache_folder(agent.home.folder), folder / "cases"
+    job = PrepareCases(source, settings, cache, out, agent.worker.threads)
+    findings = await agent.worker.run(job, progress)
+    if findings.errors:
+        details = "`peerward data check` gives the details."
+        raise InputError("\n".join([f"{source.path} cannot be used:", *findings.errors, details]))
+    release(Approval, findings.train_patients, agent.site.minimum_patients)
+    return findings
+
+
+def _sign_approval(agent: Agent, study: Study, findings: Findings, folder: Path) -> dict[str, Any]:
+    move_into_place(folder / "cases", agent.home.cases(study.id))
+    if agent.site.id not in study.approved:
+        approval = Approval(study=study.id, samples=findings.train_cases)
+        agent.feed(events.Decided(approval, findings.train_patients))
+    return {"study": describe_study(agent, study), "findings": findings.model_dump(mode="json")}

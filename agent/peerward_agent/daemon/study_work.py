@@ -1,0 +1,137 @@
+"""The effects of a study's rounds: blobs, training and mixing, all off the event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from peerward_agent.daemon.worker import Worker
+from peerward_agent.files import describe, move_into_place
+from peerward_agent.jobs.requests import TrainRound
+from peerward_agent.store.home import Home
+from peerward_protocol import effects, events
+from peerward_protocol.errors import PeerwardError
+from peerward_protocol.ledger import Ledger
+from peerward_protocol.values import StudyId
+
+log = logging.getLogger("peerward")
+
+StudyEffect = (
+    effects.StorePosition
+    | effects.StoreChunk
+    | effects.Prune
+    | effects.Train
+    | effects.StopTraining
+    | effects.Mix
+)
+
+
+class StudyWork:
+    def __init__(
+        self,
+        home: Home,
+        ledger: Ledger,
+        worker: Worker,
+        feed: Callable[[events.Event], None],
+        spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
+    ) -> None:
+        self.activity: dict[StudyId, dict[str, object]] = {}
+        self._home = home
+        self._ledger = ledger
+        self._worker = worker
+        self._feed = feed
+        self._spawn = spawn
+        self._training: dict[StudyId, asyncio.Task[None]] = {}
+        self._round_began: dict[StudyId, float] = {}
+
+    def carry_out(self, effect: StudyEffect) -> None:
+        match effect:
+            case effects.StorePosition():
+                self._store_position(effect.study, effect.position)
+            case effects.StoreChunk():
+                self._home.blobs(effect.study).write_chunk(effect.blob, effect.offset, effect.data)
+                if effect.last:
+                    self._spawn(self._seal(effect))
+            case effects.Prune():
+                self._home.blobs(effect.study).prune(effect.keep)
+            case effects.Train():
+                self._round_began.setdefault(effect.study, time.monotonic())
+                self._training[effect.study] = self._spawn(self._train(effect))
+            case effects.StopTraining():
+                self._training.pop(effect.study).cancel()
+            case effects.Mix():
+                self._spawn(self._mix(effect))
+
+    def _store_position(self, study: StudyId, position: effects.Position) -> None:
+        began, number = self._round_began.pop(study, None), position.round - 1
+        self._home.db.set_position(study, position)
+        seconds = None if began is None else time.monotonic() - began
+        self._home.db.note_round(study, number, position.base, seconds)
+        settings = self._ledger.studies[study].plan.settings
+        log.info(
+            "%s: round %d of %d mixed %d sites into model %s.",
+            *(settings.name, number, settings.training.rounds),
+            *(len(position.derivation), position.base[:12]),
+        )
+
+    async def _seal(self, chunk: effects.StoreChunk) -> None:
+        whole = await asyncio.to_thread(self._home.blobs(chunk.study).seal, chunk.blob)
+        self._feed((events.BlobStored if whole else events.BlobSpoilt)(chunk.study, chunk.blob))
+
+    async def _train(self, order: effects.Train) -> None:
+        outcome: events.Event
+        try:
+            outcome = await self._run_round(order)
+        except (PeerwardError, OSError) as error:
+            reason = describe(error) if isinstance(error, OSError) else str(error)
+            log.warning("Training failed, and will be tried again: %s", reason)
+            outcome = events.TrainingFailed(order.study, order.round, reason)
+        finally:
+            self.activity.pop(order.study, None)
+        self._feed(outcome)
+
+    async def _run_round(self, order: effects.Train) -> events.Trained:
+        study, blobs = order.study, self._home.blobs(order.study)
+        plan = self._ledger.studies[study].plan
+
+        def progress(step: str, done: int, total: int) -> None:
+            self.activity[study] = {"step": step, "done": done, "total": total}
+
+        residual = blobs.residual(order.residual) if order.residual else None
+        with self._home.scratch() as folder:
+            job = TrainRound(
+                plan=plan,
+                round=order.round,
+                fixed=blobs.path(plan.fixed.id),
+                base=blobs.path(order.base),
+                residual=residual if residual and residual.exists() else None,
+                cases=self._home.cases(study),
+                excluded_patients=self._home.db.config.excluded_patients,
+                folder=folder,
+            )
+            done = await self._worker.run(job, progress)
+            places = {"residual": blobs.residual(done.delta.id), "delta": blobs.path(done.delta.id)}
+            for path in folder.iterdir():
+                await asyncio.to_thread(move_into_place, path, places[path.name])
+        self._home.db.note_training(study, order.round, done.seconds)
+        return events.Trained(
+            study, order.round, done.delta, done.samples, done.patients, done.loss
+        )
+
+    async def _mix(self, order: effects.Mix) -> None:
+        from peerward_protocol.mixing import BadUpdateError, mix  # NumPy would slow `status` down
+
+        plan, blobs = self._ledger.studies[order.study].plan, self._home.blobs(order.study)
+        outcome: events.Event
+        try:
+            model = await asyncio.to_thread(
+                lambda: blobs.put(mix(plan, order.updates, blobs.read).data)
+            )
+            outcome = events.Mixed(order.study, model)
+        except BadUpdateError as error:
+            outcome = events.MixFailed(order.study, str(error), error.update)
+        except OSError as error:
+            log.warning("Mixing failed, and will be tried again: %s", describe(error))
+            outcome = events.MixFailed(order.study, describe(error))
+        self._feed(outcome)

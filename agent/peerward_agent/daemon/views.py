@@ -1,0 +1,112 @@
+"""A site's state as JSON, for `status`, `study show` and the harness."""
+
+from typing import Any
+
+from peerward_agent.control import requests
+from peerward_agent.daemon.agent import Agent
+from peerward_agent.progress import Progress
+from peerward_protocol.disclosure import what_leaves
+from peerward_protocol.rounds import State
+from peerward_protocol.study import Study
+from peerward_protocol.values import SiteId
+
+
+async def status(agent: Agent, request: requests.Status, progress: Progress) -> dict[str, Any]:
+    return describe_site(agent)
+
+
+def describe_site(agent: Agent) -> dict[str, Any]:
+    agent.take_stock()
+    config, links = agent.home.db.config, agent.links
+    peers = [_describe_peer(agent, peer) for peer in agent.roster.peers]
+    return {
+        "name": config.name,
+        "id": agent.site.id,
+        "running": links is not None,
+        "listen": config.listen,
+        "bytes_sent": links.sent.total() - agent.first_model_bytes["sent"] if links else 0,
+        "bytes_received": (
+            links.received.total() - agent.first_model_bytes["received"] if links else 0
+        ),
+        "peers": sorted(peers, key=lambda peer: peer["name"]),
+        "studies": [summarise_study(agent, study) for study in agent.site.ledger.studies.values()],
+    }
+
+
+def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
+    state, detail, waiting_for = _standing(agent, study)
+    part = agent.site.parts.get(study.id)
+    done = part.rounds.position.round - 1 if part else 0
+    return {
+        "name": study.name,
+        "id": study.id,
+        "state": state,
+        "detail": detail,
+        "round": min(done + 1, study.last_round) if part and study.started else 0,
+        "rounds": study.last_round,
+        "rounds_done": done,
+        "model_id": part.rounds.position.base if part and done else None,
+        "waiting_for": sorted(map(agent.roster.label, waiting_for)),
+        "activity": agent.work.activity.get(study.id),
+    }
+
+
+def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
+    agent.take_stock()
+    history = agent.home.db.history(study.id)
+    for entry in history:
+        updates = study.rounds.get(entry["round"], {})
+        own = updates.get(agent.site.id)
+        entry["update_bytes"] = own.body.delta.size if own else None
+        entry["loss"] = {agent.roster.label(site): u.body.loss for site, u in updates.items()}
+    return summarise_study(agent, study) | {
+        "proposer": agent.roster.label(study.proposer),
+        "settings": study.plan.settings.model_dump(mode="json"),
+        "sites": sorted(
+            (_describe_decision(agent, study, site) for site in study.plan.sites),
+            key=lambda site: site["name"],
+        ),
+        "dense_bytes": study.plan.layout.dense_bytes,
+        "leaves": what_leaves(),
+        "history": history,
+    }
+
+
+def _standing(agent: Agent, study: Study) -> tuple[State, str | None, list[SiteId]]:
+    me, part = agent.site.id, agent.site.parts.get(study.id)
+    if me not in study.plan.sites:
+        return "proposed", "The plan does not list this site.", []
+    if me in study.declined and part is None:
+        return "left", "This site declined.", []
+    if study.abandoned:
+        return "failed", "So many sites declined that no quorum is left.", []
+    if part is None:
+        return "proposed", "Decide with `peerward study approve` or `decline`.", study.undecided
+    if not study.started:
+        return "proposed", None, study.undecided
+    if agent.links is None and part.rounds.state != "done":
+        return "waiting", "It goes on when `peerward run` is started.", []
+    return part.rounds.state, part.rounds.trouble or part.supply.trouble, part.rounds.waiting_for
+
+
+def _describe_decision(agent: Agent, study: Study, site: SiteId) -> dict[str, Any]:
+    decision = "undecided"
+    if agent.site.id not in study.plan.sites:
+        decision = "unknown"
+    elif site in study.approved:
+        decision = "approved"
+    elif site in study.declined:
+        decision = "declined"
+    label, samples = agent.roster.label(site), study.approved.get(site)
+    return {"name": label, "id": site, "decision": decision, "samples": samples}
+
+
+def _describe_peer(agent: Agent, peer: SiteId) -> dict[str, Any]:
+    static = agent.home.db.config.addresses.get(peer, ())
+    return {
+        "name": agent.roster.label(peer),
+        "id": peer,
+        "online": agent.site.linked(peer),
+        "addresses": [*static, *agent.roster.cards[peer].addresses],
+        "complaint": agent.complaints.get(peer),
+    }

@@ -1,0 +1,48 @@
+"""The demo: three sites with different scanners and different patients, all generated."""
+
+from pathlib import Path
+
+from peerward_agent.harness.simulation import Simulation
+from peerward_agent.imaging.source import DataSource
+from peerward_agent.imaging.synthetic import CLASSES, write_site
+from peerward_agent.progress import Progress
+from peerward_agent.study_file import read_study_file
+
+STUDY_FILE = f"""\
+# The images of this study are synthetic. Its model has seen no patient.
+name = "synthetic-demo"
+classes = {list(CLASSES)}
+
+[model]
+backbone = "resnet10t"
+pretrained = false
+image_size = 64
+
+[training]
+rounds = 8
+local_epochs = 2
+learning_rate = 2e-3
+
+[data]
+split = [1, 0, 0]
+"""
+
+# Each site sees mostly one class, as hospitals with different catchments do.
+_COUNTS = {
+    "site-1": (150, 50, 20),
+    "site-2": (50, 130, 20),
+    "site-3": (40, 30, 110),
+    "test": (50, 50, 50),
+}
+
+
+def prepare_demo(out: Path, compare: bool, progress: Progress) -> Simulation:
+    tables = []
+    for number, (name, counts) in enumerate(_COUNTS.items()):
+        progress("Generating synthetic chest images", number, len(_COUNTS))
+        by_class = dict(zip(CLASSES, counts, strict=True))
+        tables.append(write_site(out / "synthetic" / name, by_class, seed=number, scanner=number))
+    progress("Generating synthetic chest images", len(_COUNTS), len(_COUNTS))
+    (out / "study.toml").write_text(STUDY_FILE, encoding="utf-8")
+    *sites, test = (DataSource(path=table.absolute()) for table in tables)
+    return Simulation(read_study_file(out / "study.toml"), sites, out, test=test, compare=compare)

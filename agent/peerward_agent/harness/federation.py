@@ -1,0 +1,97 @@
+"""Real daemons, as processes, on one roster over loopback."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from peerward_agent.control import requests
+from peerward_agent.control.client import NoDaemonError, call
+from peerward_agent.network.interfaces import free_addresses
+from peerward_agent.progress import Progress, silent
+from peerward_agent.store.config import Config
+from peerward_agent.store.home import create_home
+from peerward_protocol.errors import PeerwardError
+
+
+@dataclass(frozen=True)
+class LocalSite:
+    name: str
+    home: Path
+    log: Path
+    process: subprocess.Popen[bytes]
+
+    def ask(self, request: requests.Request, progress: Progress = silent) -> Any:
+        while self.process.poll() is None:
+            try:
+                return call(self.home, request, progress)
+            except NoDaemonError:
+                time.sleep(0.02)
+            except PeerwardError as error:
+                raise type(error)(f"{self.name}: {error}") from error
+        raise PeerwardError(f"{self.name} has stopped. Its log is {self.log}.")
+
+
+def share_cores(sites: int) -> list[int]:
+    """Threads for each site: more threads than cores would spend their time waiting."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return [max(1, cores // sites + (place < cores % sites)) for place in range(sites)]
+
+
+@contextmanager
+def federation(count: int, folder: Path, logs: Path) -> Iterator[list[LocalSite]]:
+    """Each daemon exits when its standard input closes, so none outlives this process."""
+    logs.mkdir(exist_ok=True)
+    sites: list[LocalSite] = []
+    try:
+        for threads, listen in zip(share_cores(count), free_addresses("127.0.0.1"), strict=False):
+            name = f"site-{len(sites) + 1}"
+            home, log = folder / name, logs / f"{name}.log"
+            # Nothing leaves the machine, so a small site needs no protecting.
+            create_home(home, Config(name=name, listen=listen, minimum_patients=2))
+            command = [sys.executable, "-P", "-m", "peerward_agent", "run", "--home", str(home)]
+            command += ["--no-discovery", "--exit-with-stdin", "--threads", str(threads)]
+            with log.open("wb") as output:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            sites.append(LocalSite(name, home, log, process))
+        for site in sites[1:]:
+            site.ask(requests.Join(code=sites[0].ask(requests.Invite())["code"]))
+        yield sites
+    finally:
+        for site in sites:
+            assert site.process.stdin is not None
+            site.process.stdin.close()
+        for site in sites:
+            try:
+                site.process.wait(10)
+            except subprocess.TimeoutExpired:
+                site.process.kill()
+                site.process.wait()
+
+
+def at_once(
+    calls: Sequence[Callable[[], Any]], meanwhile: Callable[[], Any] = lambda: None
+) -> list[Any]:
+    """The results of the calls, then of `meanwhile`, which runs in this thread and gets Ctrl-C.
+
+    The first error is raised without waiting: the other calls end with their daemons.
+    """
+    pool = ThreadPoolExecutor(len(calls))
+    futures = [pool.submit(each) for each in calls]
+    pool.shutdown(wait=False)
+    last = meanwhile()
+    for future in as_completed(futures):
+        future.result()
+    return [*(future.result() for future in futures), last]

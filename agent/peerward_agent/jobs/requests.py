@@ -1,0 +1,73 @@
+"""What the worker can be asked. This module is light: the worker imports each job when asked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from peerward_agent.imaging.source import DataSource, Findings
+from peerward_protocol.plan import Blob, Layout, Plan
+from peerward_protocol.settings import StudySettings
+from peerward_protocol.values import BlobId
+
+Result = TypeVar("Result")
+
+
+class Job(Generic[Result]):
+    function: ClassVar[str]
+    """As MODULE:NAME within `jobs`. It takes the request and a progress callback."""
+
+
+@dataclass(frozen=True)
+class PrepareCases(Job[Findings]):
+    function = "prepare:prepare_cases"
+    source: DataSource
+    settings: StudySettings
+    cache: Path
+    out: Path
+    workers: int | None
+
+
+@dataclass(frozen=True)
+class FirstModel:
+    layout: Layout
+    model: BlobId
+    fixed: Blob
+
+
+@dataclass(frozen=True)
+class MakeFirstModel(Job[FirstModel]):
+    """Leaves both blobs in `folder`, under their ids."""
+
+    function = "first_model:make_first_model"
+    settings: StudySettings
+    folder: Path
+
+
+@dataclass(frozen=True)
+class LayOutNetwork(Job[Layout]):
+    function = "first_model:lay_out_network"
+    settings: StudySettings
+
+
+@dataclass(frozen=True)
+class TrainedRound:
+    delta: Blob
+    samples: int
+    patients: int
+    loss: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TrainRound(Job[TrainedRound]):
+    """Leaves the files `delta` and, if the plan compresses, `residual` in `folder`."""
+
+    function = "train:train_round"
+    plan: Plan
+    round: int
+    fixed: Path
+    base: Path
+    residual: Path | None
+    cases: Path
+    excluded_patients: frozenset[str]
+    folder: Path

@@ -1,0 +1,65 @@
+"""Training jobs: one round of a study, or all its epochs on one set of cases."""
+
+import time
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from peerward_agent.imaging.cases import Cases
+from peerward_agent.jobs.first_model import first_network
+from peerward_agent.jobs.requests import TrainedRound, TrainRound
+from peerward_agent.learning.hardware import find_hardware
+from peerward_agent.learning.network import Network
+from peerward_agent.learning.trainer import train
+from peerward_agent.progress import Progress
+from peerward_protocol import codecs
+from peerward_protocol.errors import PeerwardError
+from peerward_protocol.plan import Blob
+from peerward_protocol.settings import StudySettings
+from peerward_protocol.values import digest
+
+
+def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
+    settings = job.plan.settings
+    cases = Cases.load(job.cases).part("train").without_patients(job.excluded_patients)
+    if len(cases) < 2:
+        raise PeerwardError("Too few training cases are left at this site.")
+    network = _network(settings, job.fixed)
+    base = np.fromfile(job.base, codecs.FLOAT)
+    network.load_vector(base)
+    started = time.perf_counter()
+    rounds = range(job.round, job.round + 1)
+    loss = train(network, cases, settings, rounds, find_hardware(), progress)
+    seconds = time.perf_counter() - started
+    delta = network.vector()
+    delta -= base
+    if not np.isfinite(delta).all():
+        raise PeerwardError("Training diverged. Propose the study with a lower learning_rate.")
+    if settings.exchange.compression == "none":
+        data = codecs.encode_dense(delta)
+    else:
+        if job.residual:
+            delta += np.memmap(job.residual, codecs.FLOAT, "r")
+        data = codecs.encode_sparse(job.plan.layout, delta)
+        (job.folder / "residual").write_bytes(delta.data)
+    (job.folder / "delta").write_bytes(data)
+    patients = len({case.patient for case in cases})
+    return TrainedRound(Blob(id=digest(data), size=len(data)), len(cases), patients, loss, seconds)
+
+
+def train_apart(settings: StudySettings, cases: Cases, progress: Progress) -> Network:
+    """What the same start and the same epochs give on these cases, with no federation."""
+    network, hardware = first_network(settings), find_hardware()
+    network.to(hardware.device)
+    train(network, cases, settings, range(1, settings.training.rounds + 1), hardware, progress)
+    return network
+
+
+@lru_cache(maxsize=1)
+def _network(settings: StudySettings, fixed: Path) -> Network:
+    network = Network(settings)
+    network.load_tensors(safetensors.numpy.load_file(fixed))
+    network.to(find_hardware().device)
+    return network

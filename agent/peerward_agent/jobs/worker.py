@@ -1,0 +1,59 @@
+"""The worker process: runs one job after another, keeps only caches, and exits with its parent."""
+
+import importlib
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from peerward_agent.files import describe
+from peerward_agent.jobs.requests import Job
+from peerward_protocol.errors import PeerwardError
+
+STOP = "stop"
+
+
+def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which ends this
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.dup2(2, 1)  # standard output is for a command's result alone
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)
+
+    def progress(step: str, done: int, total: int) -> None:
+        if parent.poll():
+            raise PeerwardError("The job was stopped.")
+        parent.send(("progress", (step, done, total)))
+
+    try:
+        while True:
+            job: Job[Any] | str = parent.recv()
+            if isinstance(job, Job):
+                module, _, name = job.function.partition(":")
+                try:
+                    function = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+                    parent.send(("result", function(job, progress)))
+                except Exception as error:
+                    parent.send(("error", _portable(error)))
+    except (EOFError, ConnectionError):
+        return
+
+
+def _portable(error: Exception) -> PeerwardError:
+    """An error that the parent can show without importing what raised it."""
+    if isinstance(error, PeerwardError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        return PeerwardError(describe(error))
+    traceback.print_exception(error)
+    return PeerwardError(f"{type(error).__name__}: {error}")
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

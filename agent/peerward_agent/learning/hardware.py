@@ -1,0 +1,41 @@
+"""The device and the precision, chosen by what this machine has."""
+
+import ctypes
+import platform
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: torch.dtype
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+
+@cache
+def find_hardware() -> Hardware:
+    """Emulated bf16 is slower than float32, so it is used only where it is native."""
+    if torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Hardware(torch.device("cuda"), torch.bfloat16 if native else torch.float16)
+    if torch.backends.mps.is_available():
+        return Hardware(torch.device("mps"), torch.float32)
+    _reuse_freed_memory()
+    native = torch.cpu._is_avx512_bf16_supported()
+    return Hardware(torch.device("cpu"), torch.bfloat16 if native else torch.float32)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc returns each step's activations to the kernel, which then zeroes them for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)

@@ -1,0 +1,71 @@
+"""The one training loop: for a round, and for the alone and pooled models beside it."""
+
+import math
+
+import numpy as np
+import torch
+
+from peerward_agent.imaging.cases import Cases
+from peerward_agent.learning import batches
+from peerward_agent.learning.class_mix import ClassMix
+from peerward_agent.learning.hardware import Hardware
+from peerward_agent.learning.network import Network
+from peerward_agent.progress import Progress
+from peerward_protocol.errors import PeerwardError
+from peerward_protocol.settings import StudySettings
+
+DECAY_SHARE = 0.4
+
+
+def rate_at(share_done: float) -> float:
+    """The full rate, then straight down to nothing over the study's last part.
+
+    A site takes a fraction of the steps that pooled training would, and so cannot afford to slow
+    down from the start, as a cosine schedule does.
+    """
+    return min(1.0, (1 - share_done) / DECAY_SHARE)
+
+
+def train(
+    network: Network,
+    cases: Cases,
+    settings: StudySettings,
+    rounds: range,
+    hardware: Hardware,
+    progress: Progress,
+) -> float:
+    """Train for these rounds' epochs, and give the last epoch's mean loss."""
+    training, device = settings.training, hardware.device
+    targets = cases.targets
+    mix = ClassMix(targets, settings.multi_label)
+    adjustment = batches.to_device(mix.adjustment, device)
+    rng = np.random.default_rng([training.seed, rounds.start, len(cases)])
+    torch.manual_seed(int(rng.integers(2**63)))
+    optimiser = torch.optim.AdamW(network.module.parameters(), fused=True)
+    scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)
+    # Equal batches: a last one of a case or two would upset batch norm.
+    steps = max(1, min(math.ceil(len(cases) / training.batch_size), len(cases) // 2))
+    first, end = ((number - 1) * training.local_epochs for number in (rounds.start, rounds.stop))
+    network.module.train()
+    for epoch in range(first, end):
+        total = torch.zeros((), device=device)
+        for step, batch in enumerate(np.array_split(mix.epoch(rng), steps)):
+            progress("Training", (epoch - first) * steps + step, (end - first) * steps)
+            done = (epoch + (step + 0.5) / steps) / (training.rounds * training.local_epochs)
+            optimiser.param_groups[0]["lr"] = training.learning_rate * rate_at(done)
+            optimiser.zero_grad()
+            for part in batches.passes(cases, batch):
+                images, slices = batches.load(cases, part, device)
+                images = batches.augment(images, slices, rng)
+                with hardware.autocast():
+                    logits = network.logits(images, slices)
+                loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
+                scaler.scale(loss / len(batch)).backward()
+                total += loss.detach()
+            scaler.step(optimiser)
+            scaler.update()
+    optimiser.zero_grad()
+    mean_loss = float(total) / len(cases)
+    if not math.isfinite(mean_loss):
+        raise PeerwardError("Training diverged. Propose the study with a lower learning_rate.")
+    return mean_loss

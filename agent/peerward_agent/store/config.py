@@ -1,0 +1,17 @@
+"""What the operator chose for this site. None of it is shared, except through the site's card."""
+
+from pydantic import Field
+
+from peerward_protocol.addresses import Address, Addresses
+from peerward_protocol.disclosure import MINIMUM_PATIENTS
+from peerward_protocol.values import Name, SiteId, Value
+
+
+class Config(Value):
+    name: Name
+    listen: Address | None
+    advertise: Addresses = ()
+    """Where peers should dial, if that is not where the site listens: behind NAT, say."""
+    minimum_patients: int = MINIMUM_PATIENTS
+    addresses: dict[SiteId, tuple[Address, ...]] = Field(default_factory=dict)
+    excluded_patients: frozenset[str] = frozenset()
