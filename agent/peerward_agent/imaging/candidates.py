@@ -1,13 +1,14 @@
 """Decoded images on their way to becoming cases."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from peerward_agent.imaging.cache import Prepared
 from peerward_agent.imaging.cases import Case, Split
+from peerward_agent.imaging.claims import Claim
 from peerward_agent.imaging.disk import Unreadable
-from peerward_agent.imaging.gather import Claim
 from peerward_agent.imaging.grouping import Files
 from peerward_agent.imaging.names import plain, printable, word
 from peerward_agent.imaging.notes import Cause, Notes
@@ -15,6 +16,7 @@ from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.tables.labels import Labels
 from peerward_agent.imaging.tables.rows import Row
 
+_VIEW_IN_NAME = re.compile(r"(?<![a-z])(frontal|lateral)[^a-z/\\]*\.\w+$")
 _NOBODY = {"anon", "anonymous", "anonymized", "anonymised", "unknown", "none", "noid", "removed"}
 
 
@@ -53,6 +55,8 @@ class Candidate:
     @property
     def view(self) -> str:
         said, own = self.row.view, self.prepared.header.view
+        if not said and not own and (named := _VIEW_IN_NAME.search(self.files[0].name.lower())):
+            return named[1]
         return own if not said or (said == "frontal" and own in ("PA", "AP")) else said
 
     @property
@@ -86,7 +90,7 @@ def decode_claims(claims: Sequence[Claim], reader: Reader, notes: Notes) -> Iter
         known = word(patient) not in _NOBODY and bool(patient)
         if not known:
             # The images of one exam are one patient's, whoever that is.
-            exam = row.exam or prepared.header.study_uid or prepared.content
+            exam = row.siblings or row.exam or prepared.header.study_uid or prepared.content
             patient = f"unknown-{hashlib.sha256(ascii(exam).encode()).hexdigest()[:20]}"
         count = len(prepared.digests)
         for index in range(count) if reader.recipe.ct_unit == "slice" and count > 1 else [None]:

@@ -93,6 +93,8 @@ def _pictures(cases: Sequence[Candidate], data: DataSettings, notes: Notes) -> N
             f"{counted(len(lateral), 'lateral view')} among frontal ones: {some(lateral)}. "
             'A plan leaves them out with views = ["frontal"].'
         )
+    if elsewhere := [case.name for case in cases if case.prepared.header.other_body_part]:
+        notes.warn(f"These say that they show another part than the chest: {some(elsewhere)}.")
     ct = [case for case in cases if case.prepared.is_ct]
     if 0 < len(ct) < len(cases):
         notes.warn(f"{counted(len(ct), 'CT case')} among {len(cases) - len(ct):,} that are not CT.")

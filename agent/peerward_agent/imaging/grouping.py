@@ -13,6 +13,7 @@ _VIEWER_FILES = (".exe", ".dll", ".jar", ".htm", ".html", "autorun.inf", "dicomd
 _FULL_COVERAGE = 0.9
 
 Files = tuple[FileRef, ...]
+Stack = list[tuple[FileRef, Header]]
 
 
 class Grouped(NamedTuple):
@@ -26,7 +27,7 @@ def group(headers: Mapping[FileRef, Header | Unreadable]) -> Grouped:
     viewer = _viewer_test(headers)
     unreadable, clutter = [], 0
     alone: dict[FileRef, Header] = {}
-    exams: dict[str, dict[object, list[tuple[FileRef, Header]]]] = defaultdict(dict)
+    exams: dict[str, dict[object, Stack]] = defaultdict(dict)
     for file, header in headers.items():
         if isinstance(header, Unreadable):
             unreadable.append((file, header.reason))
@@ -43,25 +44,37 @@ def group(headers: Mapping[FileRef, Header | Unreadable]) -> Grouped:
     originals: list[Files] = []
     passed_over: list[tuple[Files, str]] = []
     for stacks in exams.values():
+        if all(map(_is_one_slice, stacks.values())):
+            originals += [(file,) for slices in stacks.values() for file, _ in slices]
+            continue
         chosen = _choose(list(stacks.values()))
         for slices in stacks.values():
             files = tuple(file for file, _ in slices)
-            if slices is not chosen:
-                passed_over.append((files, "another series of this exam was chosen"))
-            elif len(slices) == 2 and slices[0][1].depth == slices[1][1].depth:
-                # Two copies of one slice are no volume.
-                originals += [(file,) for file in files]
-            else:
+            if slices is chosen:
                 originals.append(files)
+            else:
+                passed_over.append((files, "another series of this exam was chosen"))
+    radiographed = {
+        _exam(file, header)
+        for file, header in alone.items()
+        if header.study_uid and header.modality in ("CR", "DX") and not header.unprocessed
+    }
     for file, header in alone.items():
+        exam, captured = _exam(file, header), header.modality in ("CT", "OT", "SC")
         if header.localiser:
             passed_over.append(((file,), "a localiser"))
-        elif _exam(file, header) in exams and header.modality in ("CT", "OT", "SC"):
-            passed_over.append(((file,), "a screenshot or dose report of a CT exam"))
+        elif captured and (exam in exams or exam in radiographed):
+            passed_over.append(((file,), "a screenshot, dose report or scanned page of the exam"))
+        elif header.unprocessed and exam in radiographed:
+            passed_over.append(((file,), "an unprocessed copy of the exam's radiograph"))
         else:
             originals.append((file,))
     order = {file: at for at, file in enumerate(headers)}
     return Grouped(sorted(originals, key=lambda f: order[f[0]]), unreadable, passed_over, clutter)
+
+
+def is_viewer_file(file: FileRef) -> bool:
+    return file.name.lower().endswith(_VIEWER_FILES)
 
 
 def folder_of(file: FileRef) -> str:
@@ -72,20 +85,26 @@ def _exam(file: FileRef, header: Header) -> str:
     return f"{header.patient} {header.study_uid or header.series_uid or folder_of(file)}"
 
 
-def _choose(stacks: Sequence[list[tuple[FileRef, Header]]]) -> list[tuple[FileRef, Header]]:
+def _is_one_slice(stack: Stack) -> bool:
+    """Or two copies of it. More at one place are a series whose positions were anonymised."""
+    first, last = stack[0][1], stack[-1][1]
+    return len(stack) <= 2 and first.frames == 1 and first.depth == last.depth
+
+
+def _choose(stacks: Sequence[Stack]) -> Stack:
     """CT, axial, of the chest, original; then covering the most; then thin, and sharp."""
 
-    def kind(stack: list[tuple[FileRef, Header]]) -> tuple[bool, ...]:
+    def kind(stack: Stack) -> tuple[bool, ...]:
         header = stack[0][1]
         several = len(stack) * header.frames > 2
         ct = header.modality == "CT"
         return ct, several, header.axial, not header.other_body_part, not header.derived
 
-    def length(stack: list[tuple[FileRef, Header]]) -> float:
+    def length(stack: Stack) -> float:
         depths = [header.depth for _, header in stack]
         return max(depths) - min(depths) + stack[0][1].length
 
-    def detail(stack: list[tuple[FileRef, Header]]) -> tuple[float, bool, float, str]:
+    def detail(stack: Stack) -> tuple[float, bool, float, str]:
         header = stack[0][1]
         slices = len({round(header.depth, 2) for _, header in stack}) * header.frames
         gap = round(length(stack) / max(1, slices - 1), 1)
@@ -99,8 +118,15 @@ def _choose(stacks: Sequence[list[tuple[FileRef, Header]]]) -> list[tuple[FileRe
 
 def _viewer_test(headers: Mapping[FileRef, Header | Unreadable]) -> Callable[[FileRef], bool]:
     """A disc of DICOM images comes with a viewer, whose icons and thumbnails are pictures too."""
-    if not any(isinstance(h, Header) and h.kind == "dicom" for h in headers.values()):
+    with_dicom = {
+        folder_of(file)
+        for file, h in headers.items()
+        if isinstance(h, Header) and h.kind == "dicom"
+    }
+    discs = {folder_of(file) for file in headers if with_dicom and is_viewer_file(file)}
+    if not discs:
         return lambda file: False
-    roots = {folder_of(file) for file in headers if file.name.lower().endswith(_VIEWER_FILES)}
-
-    return lambda file: any(str(folder) in roots for folder in PurePath(file.name).parents)
+    return lambda file: (
+        folder_of(file) not in with_dicom
+        and any(str(folder) in discs for folder in PurePath(file.name).parents)
+    )

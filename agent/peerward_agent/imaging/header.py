@@ -34,6 +34,8 @@ class Header(NamedTuple):
     axial: bool = False
     localiser: bool = False
     derived: bool = False
+    unprocessed: bool = False
+    """The detector's raw values, which are stored beside the image that people read."""
     other_body_part: bool = False
     lung_kernel: bool = False
     series_number: float = 0.0

@@ -15,7 +15,7 @@ def word(text: str) -> str:
     Signs stay: "covid+" is not "covid-", and "-1" is not "1".
     """
     text = plain(text).replace("\N{MINUS SIGN}", "-").removesuffix(".")
-    text = re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", text)
+    text = re.sub(r"^([+-]?\d+)[.,]0+(e[+-]?0+)?$", r"\1", text)
     return re.sub(r"[ _]+|(?<=\w)-(?=[^\W\d])|(?<=[^\W\d])-(?=\w)", "", text)
 
 

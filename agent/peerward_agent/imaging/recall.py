@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 from peerward_agent.imaging.disk import Disk, write_whole
@@ -10,9 +9,9 @@ from peerward_agent.imaging.source import Findings
 
 
 class Recall:
-    def __init__(self, pixel_file: Path, request: Iterable[str]) -> None:
+    def __init__(self, pixel_file: Path, request: str) -> None:
         self._pixels = pixel_file
-        self._path = pixel_file.with_name("results") / f"{_digest(ascii(list(request)))}.json"
+        self._path = pixel_file.with_name("results") / f"{_digest(request.encode())}.json"
         self._cases = ""
 
     @property
@@ -58,5 +57,5 @@ class Recall:
             path.unlink(missing_ok=True)
 
 
-def _digest(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:20]
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]

@@ -39,7 +39,7 @@ def ingest(
     data, recipe = _preparation(settings)
     task = (settings.classes, settings.multi_label) if settings else None
     cache = cache.absolute()
-    request = source.model_dump_json(), data.model_dump_json(), repr((task, bool(out), str(cache)))
+    request = ascii((source.model_dump(), data.model_dump(), task, bool(out), cache))
     recall = Recall(pixel_file(cache, recipe), request)
     with _cache_faults(cache):
         findings = recall.findings()

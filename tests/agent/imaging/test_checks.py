@@ -88,12 +88,33 @@ def test_a_disc_with_a_dicomdir_a_viewer_and_reports(take, tmp_path, zipped):
     write(data / "normal" / "._IM1.dcm", b"\0\5\x16\7")
     write(data / "notes" / "BMI.txt", "BMI was not recorded")
     write(data / "pneumonia" / "IM1", as_bytes(with_pixels(picture(7)), preamble=False))
+    png(data / "Viewer" / "splash.png", 8)
+    write(data / "Viewer" / "start.html", "<html>")
+    png(data / "pneumonia" / "real.png", 9)
+    write(data / "pneumonia" / "stray.exe", b"MZ")
     if zipped:
         data = tmp_path / shutil.make_archive(tmp_path / "export", "zip", tmp_path, "data")
     findings, _ = take(data)
-    assert findings.classes == {"normal": 2, "pneumonia": 1}
+    assert findings.classes == {"normal": 2, "pneumonia": 2}
     assert (findings.skipped, findings.errors) == ([], [])
-    assert has(findings, "Ignored 6 files")
+    assert has(findings, "Ignored 9 files")
+
+
+def test_a_patients_label_is_for_the_chest_radiographs_alone(take, tmp_path):
+    exam = {"PatientID": "P1", "StudyInstanceUID": "1.2"}
+    radiograph(tmp_path / "chest", 0, BodyPartExamined="CHEST", **exam)
+    radiograph(tmp_path / "raw", 1, PresentationIntentType="FOR PROCESSING", **exam)
+    radiograph(tmp_path / "request-form", 2, Modality="OT", **exam)
+    radiograph(tmp_path / "knee", 3, BodyPartExamined="KNEE", PatientID="P1")
+    findings, cases = take(write(tmp_path / "t.csv", "patient,label\nP1,normal"))
+    assert [case.files[0].path for case in cases] == [str(tmp_path / "chest")]
+    assert findings.excluded == {"other series": 3}
+
+
+def test_a_lateral_view_is_known_by_its_file_name_too(take, tmp_path):
+    for seed, name in enumerate(["view1_frontal", "view2_lateral", "bilateral"]):
+        png(tmp_path / "normal" / f"{name}.png", seed)
+    assert has(take(tmp_path)[0], "1 lateral view", "view2")
 
 
 def test_class_folders_inside_split_folders(take, tmp_path):

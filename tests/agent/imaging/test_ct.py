@@ -8,7 +8,7 @@ from pydicom import Dataset, uid
 from peerward_agent.jobs.ingest import read_inputs
 from peerward_agent.progress import silent
 from tests.agent.imaging.encodings import as_bytes, with_pixels
-from tests.agent.imaging.exports import chest, ct_series, ct_slice, picture, study, write
+from tests.agent.imaging.exports import chest, ct_series, ct_slice, picture, png, study, write
 
 DEPTHS = list(range(40, -41, -10))
 
@@ -51,7 +51,7 @@ def test_localisers_duplicates_and_dose_reports_are_left_out(read, clean, tmp_pa
     write(folder / "dose", as_bytes(with_pixels(picture(1), **report, **exam)))
     _, pixels, skipped = read(folder)
     np.testing.assert_array_equal(pixels, clean)
-    assert {one.reason.split()[1] for one in skipped} == {"localiser", "screenshot"}
+    assert {one.reason.split()[1] for one in skipped} == {"localiser", "screenshot,"}
 
 
 def test_uneven_gaps_are_sampled_evenly_in_millimetres(read, tmp_path):
@@ -178,3 +178,19 @@ def test_one_damaged_slice_is_done_without_and_many_are_not(take, tmp_path):
     assert [(case.image, case.slices) for case in cases] == [("one", 20)]
     assert "Unreadable slices were left out of one." in findings.warnings
     assert findings.excluded == {"unreadable": 1}
+
+
+def test_key_slices_of_several_series_each_get_an_answer(read, tmp_path):
+    for depth in (0, 10, 20):
+        ct_series(tmp_path / str(depth), [depth], SeriesInstanceUID=f"1.2.{depth}")
+    cases, _, skipped = read(tmp_path)
+    assert ([case.slices for case in cases], skipped) == ([1, 1, 1], [])
+
+
+def test_pictures_in_a_rows_folder_are_slices_in_the_order_of_their_names(take, tmp_path):
+    for number in range(8, 13):
+        png(tmp_path / "ct" / f"slice{number}.png", number)
+    _, cases = take(write(tmp_path / "t.csv", "image,label\nct,normal\nct/slice10.png,normal"))
+    pixels, counts = cases.pixels([0, 1])
+    assert counts.tolist() == [5, 1]
+    np.testing.assert_array_equal(pixels[2], pixels[5])

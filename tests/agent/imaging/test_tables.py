@@ -227,7 +227,7 @@ def test_chestxray14_for_a_single_label_study(table):
 )
 def test_chexpert(take, tmp_path, meanings, expected):
     lines = ["Path,Sex,Age,Frontal/Lateral,AP/PA,No Finding,Pleural Effusion,Edema,Fracture"]
-    for seed, (patient, marks) in enumerate([(1, "1.0,,"), (1, "-1.0,0.0,"), (2, ",1.0,")]):
+    for seed, (patient, marks) in enumerate([(1, "1.0,,"), (1, "-1.0E+00,0.0,"), (2, ",1.0,")]):
         path = f"train/patient{patient:05}/study{seed}/view1_frontal.jpg"
         png(tmp_path / path, seed)
         lines.append(f"CheXpert-v1.0-small/{path},Male,60,Frontal,AP,,{marks}")

@@ -19,8 +19,12 @@ from peerward_agent.imaging.header import Header, parse_age, parse_view
 # These have pixels, but are drawings, masks or scanned paper.
 _NOT_PICTURES = {"SEG", "RTDOSE", "DOC", "SR", "PR", "KO"}
 _SLICED = {"CT", "MR", "PT"}
-_CHEST = re.compile(r"chest|thora|lung|pulm|whole|\bcap\b|ctpa|hrct", re.IGNORECASE)
-_ELSEWHERE = re.compile(r"head|brain|skull|neck|abd|pelv|spine|liver", re.IGNORECASE)
+_CHEST = re.compile(r"chest|thora|torax|lung|pulm|whole|\bcap\b|ctpa|hrct", re.IGNORECASE)
+_ELSEWHERE = re.compile(
+    r"\b(head|brain|skull|neck|abd|pelv|[ctl]?spine|liver|shoulder|elbow|wrist|hand|hip|knee|ankle"
+    r"|foot|extremity)",
+    re.IGNORECASE,
+)
 # GE and Canon's lung kernels, Siemens's from B50 up, and Philips's sharp ones.
 _LUNG_KERNEL = re.compile(r"lung|bone|^FC[58]\d|^[BI][a-z]?[5-9]\d|^(L|Y[A-D])$", re.IGNORECASE)
 
@@ -31,6 +35,7 @@ def header(dataset: Dataset) -> Header:
         return Header("clutter")
     image_type = text(dataset, "ImageType").upper()
     date = _date(dataset)
+    part = f"{text(dataset, 'BodyPartExamined')} {text(dataset, 'SeriesDescription')}"
     found = Header(
         "dicom",
         patient=text(dataset, "PatientID"),
@@ -46,6 +51,8 @@ def header(dataset: Dataset) -> Header:
         frames=frame_count(dataset),
         localiser=modality in _SLICED and bool(re.search("LOCALIZER|SCOUT|TOPO", image_type)),
         derived=image_type.startswith("DERIVED"),
+        unprocessed=text(dataset, "PresentationIntentType") == "FOR PROCESSING",
+        other_body_part=bool(_ELSEWHERE.search(part) and not _CHEST.search(part)),
     )
     if modality not in _SLICED or found.localiser:
         return found
@@ -53,13 +60,11 @@ def header(dataset: Dataset) -> Header:
     if first is None or last is None:
         # Anonymisers remove positions, but only a screenshot also lacks Hounsfield units.
         return found._replace(plane="unknown") if has_hounsfield(dataset) else found
-    part = f"{text(dataset, 'BodyPartExamined')} {text(dataset, 'SeriesDescription')}"
     return found._replace(
         plane=f"{dataset.Rows} {dataset.Columns} {np.rint(first.normal * 20).astype(int).tolist()}",
         depth=float(first.corner @ first.normal),
         length=abs(float((last.corner - first.corner) @ first.normal)),
         axial=bool(first.normal[2] > 0.8),
-        other_body_part=bool(_ELSEWHERE.search(part) and not _CHEST.search(part)),
         lung_kernel=bool(_LUNG_KERNEL.search(text(dataset, "ConvolutionKernel"))),
         series_number=number(dataset, "SeriesNumber", 0),
     )

@@ -67,7 +67,7 @@ def as_stored(values: Numbers) -> Grey:
 
 def luminance(colour: Numbers) -> Numbers:
     """Grey that was saved as colour comes back exactly."""
-    wide = np.uint32 if colour.itemsize <= 2 else np.float64
+    wide: Any = np.uint32 if colour.itemsize <= 2 else np.float64
     red, green, blue = (colour[..., channel].astype(wide) for channel in range(3))
     grey: Numbers = ((299 * red + 587 * green + 114 * blue + 500) // 1000).astype(colour.dtype)
     return grey

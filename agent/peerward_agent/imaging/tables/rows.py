@@ -41,6 +41,8 @@ class Row:
     """What kind of name it is: one of KEYS."""
     patient: str = ""
     exam: str = ""
+    siblings: str = ""
+    """Equal for the images that one row of the table names together."""
     split: Split | None = None
     view: str = ""
     age: float | None = None
