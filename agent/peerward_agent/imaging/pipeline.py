@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from peerward_agent.imaging import checks, cohort, duplicates, gather, splits
-from peerward_agent.imaging.cache import pixel_file
-from peerward_agent.imaging.candidates import decode_claims
 from peerward_agent.imaging.cases import MASKED, SPLITS, Cases
+from peerward_agent.imaging.decoding.cache import pixel_file
+from peerward_agent.imaging.decoding.reader import Reader
+from peerward_agent.imaging.finding import gather
 from peerward_agent.imaging.notes import Cause, Notes
-from peerward_agent.imaging.reader import Reader
+from peerward_agent.imaging.selection import checks, cohort, duplicates, splits
+from peerward_agent.imaging.selection.candidates import decode_claims
 from peerward_agent.imaging.source import DataSource, Findings, Skipped
 from peerward_agent.imaging.tables.labels import Task
 from peerward_agent.imaging.tables.rows import UNLABELLED

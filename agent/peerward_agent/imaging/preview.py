@@ -7,17 +7,17 @@ from pathlib import Path
 
 from PIL import Image
 
-from peerward_agent.imaging import gather
+from peerward_agent.imaging.decoding.prepare import with_pictures
+from peerward_agent.imaging.decoding.reader import Reader
+from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging.decoding.volume import Volume
 from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.finding import gather
+from peerward_agent.imaging.finding.grouping import Files
 from peerward_agent.imaging.formats.frame import Grey
-from peerward_agent.imaging.grouping import Files
+from peerward_agent.imaging.formats.original import Original, explained
 from peerward_agent.imaging.names import printable
 from peerward_agent.imaging.notes import Notes
-from peerward_agent.imaging.original import Original, explained
-from peerward_agent.imaging.prepare import with_pictures
-from peerward_agent.imaging.reader import Reader
-from peerward_agent.imaging.recipe import Recipe
-from peerward_agent.imaging.volume import Volume
 from peerward_protocol.errors import InputError
 
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from peerward_agent.imaging.cache import pixel_file
+from peerward_agent.imaging.decoding.cache import pixel_file
+from peerward_agent.imaging.decoding.recipe import Recipe
 from peerward_agent.imaging.disk import Disk, write_whole
 from peerward_agent.imaging.recall import Recall
-from peerward_agent.imaging.recipe import Recipe
 from peerward_agent.imaging.source import DataSource, Findings, Skipped
 from peerward_agent.progress import Progress
 from peerward_protocol.data_settings import DataSettings
@@ -18,7 +18,7 @@ from peerward_protocol.settings import ModelSettings, StudySettings
 
 if TYPE_CHECKING:
     from peerward_agent.imaging.cases import Cases
-    from peerward_agent.imaging.reader import Reader
+    from peerward_agent.imaging.decoding.reader import Reader
 
 
 def ingest(
@@ -107,8 +107,8 @@ def _preparation(settings: StudySettings | None) -> tuple[DataSettings, Recipe]:
 def _reader(
     cache: Path, recipe: Recipe, workers: int | None, progress: Progress
 ) -> Iterator["Reader"]:
-    from peerward_agent.imaging.decoders import Decoders
-    from peerward_agent.imaging.reader import Reader
+    from peerward_agent.imaging.decoding.decoders import Decoders
+    from peerward_agent.imaging.decoding.reader import Reader
 
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     with Decoders(workers) as decoders:

@@ -1,7 +1,7 @@
 import pytest
 
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.progress import silent

@@ -18,7 +18,7 @@ from pydicom import dcmread, uid
 
 from peerward_agent.imaging import synthetic
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.jobs.ingest import ingest, read_inputs
@@ -93,8 +93,8 @@ def test_deleted_pixels_are_missed_clearly_and_made_again(take, site, cache):
 
 
 def test_an_interrupted_run_resumes_where_it_stopped(take, site, cache, monkeypatch):
-    monkeypatch.setattr("peerward_agent.imaging.reader._ITEMS_A_BATCH", 2)
-    monkeypatch.setattr("peerward_agent.imaging.reader._SECONDS_A_REPORT", -1)
+    monkeypatch.setattr("peerward_agent.imaging.decoding.reader._ITEMS_A_BATCH", 2)
+    monkeypatch.setattr("peerward_agent.imaging.decoding.reader._SECONDS_A_REPORT", -1)
     steps = []
 
     def interrupt(step, done, total):
@@ -140,7 +140,7 @@ def test_a_decoder_that_crashes_or_hangs_costs_one_item():
 def test_decoders_end_quietly_with_their_parent(ending):
     script = """
 import signal, time
-from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.decoding.decoders import Decoders
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     with Decoders(2) as decoders:

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
+from peerward_agent.imaging.decoding.lungs import find_lungs
+from peerward_agent.imaging.decoding.volume import Volume
 from peerward_agent.imaging.disk import FileRef
-from peerward_agent.imaging.lungs import find_lungs
-from peerward_agent.imaging.original import Original
-from peerward_agent.imaging.volume import Volume
+from peerward_agent.imaging.formats.original import Original
 from peerward_agent.jobs.ingest import read_inputs
 from peerward_agent.progress import silent
 from tests.agent.imaging.exports import SHARED, needs_shared, study

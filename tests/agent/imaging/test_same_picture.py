@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydicom import uid
 
+from peerward_agent.imaging.decoding.prepare import Picture, scaled
 from peerward_agent.imaging.disk import FileRef
-from peerward_agent.imaging.original import Original
-from peerward_agent.imaging.prepare import Picture, scaled
+from peerward_agent.imaging.formats.original import Original
 from tests.agent.imaging import encodings
 from tests.agent.imaging.encodings import Encoding, as_bytes, encapsulate, encode, with_pixels
 from tests.agent.imaging.exports import picture, write

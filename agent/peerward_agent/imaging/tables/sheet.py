@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from peerward_agent.imaging import limits
-from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.notes import Notes, some
 from peerward_agent.imaging.tables.workbook import read_workbook

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from peerward_agent.imaging.candidates import Candidate
 from peerward_agent.imaging.header import FRONTAL
 from peerward_agent.imaging.notes import Cause, Notes
+from peerward_agent.imaging.selection.candidates import Candidate
 from peerward_protocol.data_settings import DataSettings
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from peerward_agent.imaging.claims import Gathered, named_from, sort_out
+from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, Unreadable, is_archive
-from peerward_agent.imaging.grouping import is_viewer_file
+from peerward_agent.imaging.finding.claims import Gathered, named_from, sort_out
+from peerward_agent.imaging.finding.grouping import is_viewer_file
 from peerward_agent.imaging.names import word
 from peerward_agent.imaging.notes import Cause, Notes, counted
-from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables.labels import Labeller, Task, task_of_words
 from peerward_agent.imaging.tables.rows import SPLIT_WORDS, Row

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, is_archive
+from peerward_agent.imaging.formats.original import IMAGE_ENDINGS
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.names import loose_id, plain
-from peerward_agent.imaging.original import IMAGE_ENDINGS
-from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.tables.rows import Row
 
 Found = list[FileRef] | str

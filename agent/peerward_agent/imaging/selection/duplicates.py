@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from peerward_agent.imaging.candidates import Candidate
 from peerward_agent.imaging.cases import MASKED
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
+from peerward_agent.imaging.selection.candidates import Candidate
 from peerward_agent.imaging.tables.labels import Labels
 
 

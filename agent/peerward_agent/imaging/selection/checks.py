@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from peerward_agent.imaging.candidates import Candidate
 from peerward_agent.imaging.cases import MASKED
 from peerward_agent.imaging.header import FRONTAL
 from peerward_agent.imaging.names import plain
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
+from peerward_agent.imaging.selection.candidates import Candidate
 from peerward_agent.imaging.tables.labels import Task
 from peerward_protocol.data_settings import DataSettings
 

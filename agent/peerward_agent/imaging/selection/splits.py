@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 
-from peerward_agent.imaging.candidates import Candidate
 from peerward_agent.imaging.cases import SPLITS, Split
 from peerward_agent.imaging.disk import Disk, write_whole
 from peerward_agent.imaging.names import loose_id
 from peerward_agent.imaging.notes import Notes, counted
+from peerward_agent.imaging.selection.candidates import Candidate
 
 Shares = tuple[float, float, float]
 

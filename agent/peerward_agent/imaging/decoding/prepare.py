@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from PIL import Image
 
+from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging.decoding.volume import Volume
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.formats import grey
 from peerward_agent.imaging.formats.frame import Frame, Grey, Hounsfield
-from peerward_agent.imaging.original import explained
-from peerward_agent.imaging.recipe import Recipe
-from peerward_agent.imaging.volume import Volume
+from peerward_agent.imaging.formats.original import explained
 
 _AIR = -1024
 _SLICES_TO_FIND_LUNGS = 48
@@ -92,7 +92,7 @@ def _ct(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
 
     lungs, first, last = None, 0, -1
     if recipe.lung_crop:
-        from peerward_agent.imaging.lungs import find_lungs
+        from peerward_agent.imaging.decoding.lungs import find_lungs
 
         probes = volume.evenly(_SLICES_TO_FIND_LUNGS)
         if lungs := find_lungs(map(units, probes)):

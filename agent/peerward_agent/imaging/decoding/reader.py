@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from peerward_agent.imaging.cache import Index, PixelCache, Prepared
-from peerward_agent.imaging.decode import decode
-from peerward_agent.imaging.decoders import Decoders
+from peerward_agent.imaging.decoding.cache import Index, PixelCache, Prepared
+from peerward_agent.imaging.decoding.decode import decode
+from peerward_agent.imaging.decoding.decoders import Decoders
+from peerward_agent.imaging.decoding.recipe import VERSION, Recipe
 from peerward_agent.imaging.disk import Disk, FileRef, Unreadable
+from peerward_agent.imaging.formats.original import scan
 from peerward_agent.imaging.header import Header
-from peerward_agent.imaging.original import scan
-from peerward_agent.imaging.recipe import VERSION, Recipe
 from peerward_agent.progress import Progress
 
 Item = TypeVar("Item")

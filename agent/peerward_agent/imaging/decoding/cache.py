@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from peerward_agent.imaging.decoding.recipe import Recipe
 from peerward_agent.imaging.header import Header
-from peerward_agent.imaging.recipe import Recipe
 
 _ROWS = "rows"
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef
-from peerward_agent.imaging.grouping import Files, folder_of, group
+from peerward_agent.imaging.finding.grouping import Files, folder_of, group
 from peerward_agent.imaging.notes import Cause, Notes
-from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.tables.labels import Task
 from peerward_agent.imaging.tables.rows import Row
 

@@ -4,11 +4,11 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from peerward_agent.imaging.cache import PixelCache, Prepared
+from peerward_agent.imaging.decoding.cache import PixelCache, Prepared
+from peerward_agent.imaging.decoding.prepare import Picture, scaled, with_pictures
+from peerward_agent.imaging.decoding.recipe import Recipe
 from peerward_agent.imaging.disk import FileRef
-from peerward_agent.imaging.original import Original, explained
-from peerward_agent.imaging.prepare import Picture, scaled, with_pictures
-from peerward_agent.imaging.recipe import Recipe
+from peerward_agent.imaging.formats.original import Original, explained
 
 _open_cache = cache(PixelCache)
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from peerward_agent.imaging.cache import Prepared
 from peerward_agent.imaging.cases import Case, Split
-from peerward_agent.imaging.claims import Claim
+from peerward_agent.imaging.decoding.cache import Prepared
+from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import Unreadable
-from peerward_agent.imaging.grouping import Files
+from peerward_agent.imaging.finding.claims import Claim
+from peerward_agent.imaging.finding.grouping import Files
 from peerward_agent.imaging.names import plain, printable, word
 from peerward_agent.imaging.notes import Cause, Notes
-from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.tables.labels import Labels
 from peerward_agent.imaging.tables.rows import Row
 

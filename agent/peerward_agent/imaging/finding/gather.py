@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from peerward_agent.imaging.claims import Claim, Gathered, Named, named_from, sort_out
-from peerward_agent.imaging.class_folders import from_class_folders
+from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, Unreadable, is_archive, members
-from peerward_agent.imaging.finder import Finder
-from peerward_agent.imaging.grouping import Files, folder_of
+from peerward_agent.imaging.finding.claims import Claim, Gathered, Named, named_from, sort_out
+from peerward_agent.imaging.finding.class_folders import from_class_folders
+from peerward_agent.imaging.finding.finder import Finder
+from peerward_agent.imaging.finding.grouping import Files, folder_of
+from peerward_agent.imaging.formats.original import IMAGE_ENDINGS
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
-from peerward_agent.imaging.original import IMAGE_ENDINGS
-from peerward_agent.imaging.reader import Reader
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables.labels import Task
 from peerward_agent.imaging.tables.rows import Row, read_table

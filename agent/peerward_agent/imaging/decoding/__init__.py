@@ -1,0 +1,1 @@
+"""From an original to cached pixels, in processes of their own."""

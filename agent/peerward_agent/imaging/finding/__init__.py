@@ -1,0 +1,1 @@
+"""Which files a table, a folder or an input means."""

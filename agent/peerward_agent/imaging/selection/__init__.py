@@ -1,0 +1,1 @@
+"""Which decoded images become cases, on which side, and what is wrong with them."""
