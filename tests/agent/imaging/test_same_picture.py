@@ -22,6 +22,8 @@ from tests.agent.imaging.encodings import Encoding, as_bytes, encapsulate, encod
 from tests.agent.imaging.exports import picture, write
 
 PICTURE = picture(1)
+# pydicom's remarks on files that are odd on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +103,17 @@ def test_grey_saved_as_rgb_comes_back_exactly(read, planar):
     image = with_pixels(np.dstack([PICTURE] * 3), "RGB")
     if planar:
         image.PlanarConfiguration, image.PixelData = 1, np.stack([PICTURE] * 3).tobytes()
+    np.testing.assert_array_equal(read(as_bytes(image)), PICTURE)
+
+
+@pytest.mark.parametrize("spare", [b"", b"\0\0"])
+def test_run_lengths_with_a_byte_to_spare_in_each_segment(read, spare):
+    stored = (PICTURE.astype(np.uint16) * 257 // 3).astype(">u2")
+    planes = stored.view(np.uint8).reshape(-1, 2).T
+    high, low = (imagecodecs.packbits_encode(plane.tobytes()) + spare for plane in planes)
+    image = with_pixels(stored.astype(np.uint16))
+    offsets = np.array([2, 64, 64 + len(high), *[0] * 13], "<u4")
+    encapsulate(image, uid.RLELossless, offsets.tobytes() + high + low)
     np.testing.assert_array_equal(read(as_bytes(image)), PICTURE)
 
 

@@ -285,3 +285,10 @@ def test_dates_are_read_in_the_order_that_the_column_shows(spelling):
 def test_a_date_is_not_guessed_at(cell):
     with pytest.raises(InputError, match=r"row 2: the date .* YYYY-MM-DD"):
         parse_dates("t.csv", [(2, cell)])
+
+
+def test_with_no_study_a_table_with_no_labels_says_so(table):
+    findings, _ = table("image,label\nx/a.png,\nx/b.png,", None)
+    assert findings.errors == [
+        "There is no case to train on: all were left out (no usable label: 2)."
+    ]

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Mapping, Sequence
 
-from peerward_agent.imaging.names import plain
+from peerward_agent.imaging.names import plain, printable
 from peerward_protocol.errors import InputError
 
 KEYS = ("image", "sop_uid", "series_uid", "accession", "study_uid", "exam", "patient")
@@ -74,7 +74,7 @@ def role_named(name: str) -> str | None:
 
 
 def listing(header: Sequence[str]) -> str:
-    names = [f'"{cell[:40]}"' for cell in header if cell]
+    names = [f'"{printable(cell[:40])}"' for cell in header if cell]
     return f"Its columns are {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
-from peerward_agent.imaging.names import plain
+from peerward_agent.imaging.names import plain, printable
 from peerward_protocol.errors import InputError
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -22,7 +22,7 @@ def parse_dates(table: str, cells: Sequence[tuple[int, str]]) -> list[str]:
     day_first, month_first = any(a > 12 for a, _ in pairs), any(b > 12 for _, b in pairs)
     dates = []
     for number, cell in cells:
-        text, place = plain(cell), f'{table}, row {number}: the date "{cell}"'
+        text, place = plain(cell), f'{table}, row {number}: the date "{printable(cell)}"'
         parts: Sequence[str | int] = ()
         if found := _YEAR_FIRST.match(text):
             parts = [part for part in found.groups() if part]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from peerward_agent.imaging.cases import MASKED
-from peerward_agent.imaging.names import plain, word
+from peerward_agent.imaging.names import plain, printable, word
 from peerward_agent.imaging.notes import Notes, counted, some
 from peerward_agent.imaging.tables.columns import suggestion
 from peerward_protocol.data_settings import DataSettings
@@ -56,7 +56,9 @@ def task_of_words(cells: Iterable[str], mapping: Mapping[str, str]) -> Task:
             if word(part) not in MISSING or word(part) in mapped:
                 name = mapped.get(word(part), mapped.get(ANY_OTHER, part))
                 if name and not (multi_label and word(name).startswith("nofinding")):
-                    names[word(name)] = word(name) if word(name).isdigit() else plain(name)
+                    names[word(name)] = (
+                        word(name) if word(name).isdigit() else printable(plain(name))
+                    )
     if len(names) > _MOST_CLASSES:
         raise InputError(
             f"There are {len(names):,} different labels, and the limit is {_MOST_CLASSES:,}. "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from peerward_agent.imaging.cases import Split
 from peerward_agent.imaging.header import parse_age, parse_view
-from peerward_agent.imaging.names import word
+from peerward_agent.imaging.names import printable, word
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables import columns
@@ -145,7 +145,9 @@ def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
     if split := _known(said.get("split", "")):
         row.split = SPLIT_WORDS.get(word(split))
         if row.split is None:
-            raise InputError(f'{place}: the split "{split}" is not train, validation or test.')
+            raise InputError(
+                f'{place}: the split "{printable(split)}" is not train, validation or test.'
+            )
     return row
 
 
