@@ -35,6 +35,11 @@ def read_study_file(path: Path) -> StudySettings:
     except ValidationError as error:
         problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(problems))) from error
+    for name in filter(None, _keys()):
+        for key, given in table.get(name, {}).items():
+            read = getattr(getattr(settings, name), key)
+            if isinstance(given, bool) and not isinstance(read, bool):  # pydantic would read 1
+                raise InputError(f"{path.name}: {name}.{key} = {given}: it takes a number.")
     if isinstance(settings.model.pretrained, str):
         weights = (path.parent / Path(settings.model.pretrained).expanduser()).absolute()
         if not weights.is_file():

@@ -20,7 +20,8 @@ Vector = NDArray[np.float32]
 Positions = NDArray[np.intp]
 FLOAT = np.dtype("<f4")
 
-SHARE = 0.028
+RATIO = 100
+SHARES = np.linspace(0.03, 0.01, 21)
 SMALL_TENSOR = 2048
 
 # Four bytes long, so that a dense delta's values stay aligned when the file is mapped.
@@ -45,7 +46,7 @@ def encode_sparse(layout: Layout, delta: Vector) -> bytes:
     whole = _whole_positions(layout)
     exact = delta[whole]
     delta[whole] = 0
-    positions = _largest(delta, int(SHARE * (layout.size - len(whole))))
+    positions = _largest(delta, _affordable(layout, len(whole)))
     chosen = delta[positions]
     magnitudes = np.abs(chosen)
     high = np.zeros(len(chosen), dtype=bool)
@@ -104,6 +105,17 @@ def _whole_positions(layout: Layout) -> Positions:
     return np.concatenate([np.arange(0), *spans])
 
 
+def _affordable(layout: Layout, whole: int) -> int:
+    """How many values keep the delta `RATIO` times smaller, even if their positions are random.
+
+    Where the whole tensors leave too little for that, learning comes before the ratio.
+    """
+    spare_bits = 8 * (layout.dense_bytes / RATIO - 4 * whole - 8 * len(layout.tensors) - 256)
+    counts = SHARES * (layout.size - whole)
+    fits = counts * (2 + np.log2(np.e / SHARES) + 0.1) <= spare_bits
+    return int(counts[fits][0] if fits.any() else counts[-1])
+
+
 def _largest(delta: Vector, count: int) -> Positions:
     """In order. A sample gives a floor that a few more than `count` pass, which is far quicker."""
     if count == 0:
@@ -133,8 +145,9 @@ def _values(
     layout: Layout, positions: Positions, codes: NDArray[np.bool], levels: Vector
 ) -> Vector:
     counts = np.diff(np.searchsorted(positions, _bounds(layout)))
-    signed: Vector = np.concatenate([levels, -levels], axis=1)
-    return signed.take(np.repeat(4 * np.arange(len(counts)), counts) + 2 * codes[0] + codes[1])
+    chosen = np.repeat(4 * np.arange(len(counts)), counts) + 2 * codes[0] + codes[1]
+    values: Vector = np.concatenate([levels, -levels], axis=1).take(chosen)
+    return values
 
 
 def _code_positions(positions: Positions) -> bytes:
@@ -148,7 +161,7 @@ def _code_positions(positions: Positions) -> bytes:
 
 def _decode_positions(data: bytes, size: int) -> Positions:
     inflate = zlib.decompressobj()
-    most = int(SHARE * size) + size // _ESCAPE + 2
+    most = int(SHARES[0] * size) + size // _ESCAPE + 2
     symbols = np.frombuffer(inflate.decompress(data, most), np.uint8)
     chosen = symbols != _ESCAPE
     positions: Positions = (np.cumsum(symbols + chosen, dtype=np.intp) - 1)[chosen]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import safetensors
 import timm
 import torch
 from numpy.typing import NDArray
@@ -110,7 +111,10 @@ def _create(settings: StudySettings, pretrained: bool | str) -> nn.Module:
     if isinstance(pretrained, str):
         options["pretrained_cfg_overlay"] = {"file": pretrained, "custom_load": False}
     try:
-        return timm.create_model(name, pretrained=bool(pretrained), **options)
+        module = timm.create_model(name, pretrained=bool(pretrained), **options)
+        if isinstance(pretrained, str):
+            _require_all_but_the_head(module, pretrained)
+        return module
     except Exception as error:  # timm and the hub's client raise all kinds
         reason = str(error).strip().partition("\n")[0]
         if isinstance(pretrained, str):
@@ -121,6 +125,16 @@ def _create(settings: StudySettings, pretrained: bool | str) -> nn.Module:
                 " to huggingface.co, set model.pretrained to the path of a safetensors file."
             ) from error
         raise InputError(f"{name} cannot be built with these settings: {reason}") from error
+
+
+def _require_all_but_the_head(module: Any, file: str) -> None:
+    """Once it has dropped the head, timm leaves whatever else is missing at random."""
+    head = module.pretrained_cfg.get("classifier") or ()
+    with safetensors.safe_open(file, "numpy") as weights:
+        given = set(weights.keys())
+    for name, _ in module.named_parameters():
+        if name not in given and not name.startswith(head):
+            raise ValueError(f"it has no tensor {name!r}.")
 
 
 def _configuration_of(name: str) -> Any:

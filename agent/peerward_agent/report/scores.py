@@ -10,7 +10,7 @@ def decide(probabilities: NDArray[np.float32], multi_label: bool) -> NDArray[np.
     """For each case, the classes that the model calls."""
     if multi_label:
         return probabilities >= THRESHOLD
-    return np.eye(probabilities.shape[1], dtype=bool).take(probabilities.argmax(axis=1), axis=0)
+    return np.asarray(np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1)[:, None])
 
 
 def score(
