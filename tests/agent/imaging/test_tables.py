@@ -145,6 +145,15 @@ def test_a_missing_file_is_not_matched_to_its_namesake_elsewhere(table, tmp_path
     assert [(one.image, one.reason) for one in findings.skipped] == [("x/d.png", "file not found")]
 
 
+def test_numbered_stems_are_not_taken_for_the_numbered_folders_that_hold_them(take, tmp_path):
+    for number in range(10):
+        png(tmp_path / str(number // 5) / f"{number}.png", number)
+    text = "image,label\n" + "\n".join(f"{number},normal" for number in range(10))
+    findings, cases = take(write(tmp_path / "t.csv", text))
+    assert [case.files[0].path[-5:] for case in cases] == [f"{n}.png" for n in range(10)]
+    assert findings.skipped == []
+
+
 def test_a_name_that_fits_two_files_is_not_guessed_at(table, tmp_path):
     png(tmp_path / "y" / "a.png", 9)
     findings, cases = table(AS_SAVED["stems"])

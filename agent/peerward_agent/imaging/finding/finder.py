@@ -40,21 +40,21 @@ class Finder:
         self._by_field: dict[str, _Names] = {}
 
     def find(self, rows: Sequence[Row]) -> list[Found]:
-        """Paths are taken from the images' folder or the table's. Only if none of them is there
-        is the folder searched: else a missing file would match its namesake somewhere else."""
+        """Paths are taken from the images' folder or the table's. Only if most of them are not
+        there is the folder searched: else a missing file would match its namesake elsewhere."""
         paths = {row.name: _parts(row.name) for row in rows if row.key == "image"}
         found = {name: self._at_path(name, parts) for name, parts in paths.items()}
-        if all(files == _NOT_FOUND for files in found.values()):
+        if 2 * _hits(found) < len(paths):
             # Folders that every path begins with only say where the export once was.
             shared = os.path.commonprefix([parts[:-1] for parts in paths.values()])  # noqa: RUF071
             for dropped in range(len(shared) + 1):
-                found = {name: self._search(parts[dropped:]) for name, parts in paths.items()}
-                if any(files != _NOT_FOUND for files in found.values()):
+                searched = {name: self._search(parts[dropped:]) for name, parts in paths.items()}
+                if _hits(searched) > 2 * _hits(found):
+                    found = searched
                     break
-            else:
-                found = {}
+        by_path = _hits(found) > 0
         return [
-            found[row.name] if row.key == "image" and found else self._by_identifier(row)
+            found[row.name] if row.key == "image" and by_path else self._by_identifier(row)
             for row in rows
         ]
 
@@ -119,6 +119,8 @@ class Finder:
 
     def _search(self, parts: list[str]) -> Found:
         names = (self._by_ending if len(parts) > 1 else self._by_name).get("/".join(parts))
+        # Numbered files are often kept in numbered folders.
+        names = [name for name in names if self._below[name][0].name == name] or names
         return self._one_place(names) if names else _NOT_FOUND
 
     def _one_place(self, names: list[str]) -> Found:
@@ -181,6 +183,10 @@ class _Names:
             if values := self._maps[spell].get(spell(name)):
                 return values
         return []
+
+
+def _hits(found: dict[str, Found]) -> int:
+    return sum(files != _NOT_FOUND for files in found.values())
 
 
 def _parts(path: str) -> list[str]:
