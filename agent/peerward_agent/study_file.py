@@ -1,13 +1,14 @@
 """Reading and writing study files."""
 
 import difflib
-import tomllib
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, to_jsonable_python
+from tomlkit.exceptions import ParseError, TOMLKitError
 
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
@@ -20,15 +21,19 @@ def read_study_file(path: Path) -> StudySettings:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over 1 MiB, so it is not a study file.")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomlkit.parse(text).unwrap()
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except TOMLKitError as error:
+        # Quoted with escapes, which shows the curly quotes and odd spaces that mail puts in.
+        lines = text.split("\n")[error.line - 1 :] if isinstance(error, ParseError) else []
+        quoted = f" That line reads {lines[0][:100]!a}." if lines else ""
         raise InputError(
-            f"{path} is not valid TOML: {error}. Text goes in straight quotes, and decimals"
-            " take a point. `peerward study new` prints an example."
+            f"{path} is not valid TOML: {error}.{quoted} Text goes in straight quotes, and"
+            " decimals take a point. `peerward study new` prints an example."
         ) from error
     try:
         settings = StudySettings.model_validate(table)
@@ -53,8 +58,6 @@ def read_study_file(path: Path) -> StudySettings:
 
 def example_study_file() -> str:
     """Every key at its default, with what it means."""
-    import tomlkit
-
     lines = []
     for table, fields in _keys().items():
         lines += ["", f"[{table}]"] if table else []

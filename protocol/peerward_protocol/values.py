@@ -1,6 +1,7 @@
 """The base of everything that is signed, sent or stored, and the ids that it is made of."""
 
 import hashlib
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
@@ -12,8 +13,13 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+# What could move a terminal's cursor or reorder a line. Spelt out, and not `str.isprintable`, so
+# that sites on different versions of Python accept the same records.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
 def _printable(text: str) -> str:
-    if not text.isprintable():
+    if _CONTROL.search(text):
         raise ValueError("must not hold control characters")
     return text
 

@@ -42,6 +42,8 @@ def test_a_file_from_notepad_reads_the_same(read):
         (LEAST + '[model]\npretrained = "false"', "without quotes"),
         (LEAST + '[model]\nbackbone = "hf-hub:a/b"', "model.backbone"),
         (LEAST + "[privacy]\nepsilon = 8", "not a key"),
+        (LEAST + "task\xa0= 1", r"reads 'task\xa0= 1'"),
+        (LEAST + "[model]\nimage_size = 64\nimage_size = 96", "image_size"),
         ('name = "x"', '"classes" is missing'),
         ('name = "x"\nclasses = ["a", "A"]', "listed twice"),
         ('name = "x"\nclasses = ["a"]', "two classes or more"),
@@ -51,6 +53,10 @@ def test_a_mistake_is_named(read, text, said):
     with pytest.raises(InputError) as caught:
         read(text)
     assert said in str(caught.value)
+
+
+def test_a_name_may_hold_the_joiners_that_some_scripts_need(read):
+    assert read(LEAST.replace("pneumonia", "a\u200cb")).name == "a\u200cb"
 
 
 def test_starting_weights_are_found_beside_the_study_file(read, tmp_path):

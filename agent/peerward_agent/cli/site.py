@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -164,10 +165,14 @@ def _create(
 
 
 def _checked(name: str) -> str:
-    name = name.strip()
-    if not (0 < len(name) <= 64 and name.isprintable()) or "," in name:
-        raise InputError("A site's name has 1 to 64 printable characters, and no comma.")
-    return name
+    from pydantic import TypeAdapter, ValidationError
+
+    from peerward_protocol.values import Name
+
+    with suppress(ValidationError):
+        if "," not in name:  # it separates the names in --sites
+            return TypeAdapter(Name).validate_python(name)
+    raise InputError("A site's name has 1 to 64 printable characters, and no comma.")
 
 
 def _reach(listen: str | None, no_listen: bool, advertise: list[str] | None) -> dict[str, Any]:
