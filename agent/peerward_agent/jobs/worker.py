@@ -48,7 +48,7 @@ def _portable(error: Exception) -> PeerwardError:
         return error
     if isinstance(error, OSError) and error.strerror:
         return PeerwardError(describe(error))
-    traceback.print_exception(error)
+    traceback.print_tb(error.__traceback__)  # to the log, so without a message that may quote data
     return PeerwardError(f"{type(error).__name__}: {error}")
 
 
