@@ -27,7 +27,8 @@ Columns = Annotated[
         "--columns",
         "--column",
         metavar="ROLE=NAME",
-        help="Your name for a column, such as label=Diagnosis. May be repeated.",
+        help="Your name for a column, such as label=Diagnosis. 'ROLE=' leaves a column "
+        "out. May be repeated.",
     ),
 ]
 Labels = Annotated[

@@ -38,9 +38,7 @@ class FileRef(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (
-            f"{self.path}{os.sep}{self.member.replace('/', os.sep)}" if self.member else self.path
-        )
+        return os.sep.join([self.path, *_steps(self.member)]) if self.member else self.path  # noqa: PTH118
 
 
 def open_file(file: FileRef) -> IO[bytes]:
@@ -130,12 +128,17 @@ class Disk:
 
 
 def members(path: str) -> list[FileRef]:
-    names = [info.filename for info in _archive(path, _stamp(path)).infolist() if not info.is_dir()]
+    names = _archive(path, _stamp(path)).namelist()
     return [
         FileRef(path, name)
         for name in sorted(names, key=natural)
-        if not any(map(_is_hidden, name.split("/")))
+        if _steps(name)[-1] and not any(map(_is_hidden, _steps(name)))
     ]
+
+
+def _steps(member: str) -> list[str]:
+    """Windows PowerShell writes archives with backslashes."""
+    return member.replace("\\", "/").split("/")
 
 
 @lru_cache(maxsize=4)

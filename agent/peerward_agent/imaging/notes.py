@@ -10,6 +10,7 @@ from peerward_agent.imaging.source import Skipped
 
 class Cause(StrEnum):
     UNREADABLE = "unreadable"
+    DAMAGED_SLICE = "damaged slice"
     NOT_FOUND = "not found"
     NO_LABEL = "no usable label"
     OTHER_SERIES = "other series"

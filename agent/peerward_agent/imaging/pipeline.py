@@ -7,7 +7,7 @@ from pathlib import Path
 from peerward_agent.imaging.cases import MASKED, SPLITS, Cases
 from peerward_agent.imaging.decoding.cache import pixel_file
 from peerward_agent.imaging.decoding.reader import Reader
-from peerward_agent.imaging.finding import gather
+from peerward_agent.imaging.matching import gather
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.selection import checks, cohort, duplicates, splits
 from peerward_agent.imaging.selection.candidates import decode_claims
@@ -42,11 +42,11 @@ def labelled_cases(
         parts = splits.assign(kept, eligible, data.split, sides, notes)
     checks.check(kept, read, task, data, notes)
 
-    pixels = str(pixel_file(reader.cache, reader.recipe))
+    pixels = str(pixel_file(reader.cache, reader.rendering))
     cases = Cases(
         (one.as_case(part, pixels) for one, part in zip(kept, parts, strict=True)),
         task.classes,
-        reader.recipe.size,
+        reader.rendering.size,
     )
     return cases, _findings(cases, notes)
 
@@ -62,11 +62,11 @@ def unlabelled_cases(
             claims += gather.from_source(table, UNLABELLED, data, reader, notes).claims
         else:
             claims += gather.from_path(source.path, reader, notes)
-    pixels, cases = str(pixel_file(reader.cache, reader.recipe)), []
+    pixels, cases = str(pixel_file(reader.cache, reader.rendering)), []
     for one in decode_claims(claims, reader, notes):
         one.labels = (MASKED,) * len(classes)
         cases.append(one.as_case("test", pixels))
-    return Cases(cases, classes, reader.recipe.size), notes.skipped
+    return Cases(cases, classes, reader.rendering.size), notes.skipped
 
 
 def _findings(cases: Cases, notes: Notes) -> Findings:

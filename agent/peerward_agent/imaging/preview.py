@@ -9,13 +9,13 @@ from PIL import Image
 
 from peerward_agent.imaging.decoding.prepare import with_pictures
 from peerward_agent.imaging.decoding.reader import Reader
-from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.decoding.volume import Volume
 from peerward_agent.imaging.disk import Unreadable
-from peerward_agent.imaging.finding import gather
-from peerward_agent.imaging.finding.grouping import Files
 from peerward_agent.imaging.formats.frame import Grey
 from peerward_agent.imaging.formats.original import Original, explained
+from peerward_agent.imaging.matching import gather
+from peerward_agent.imaging.matching.grouping import Files
 from peerward_agent.imaging.names import printable
 from peerward_agent.imaging.notes import Notes
 from peerward_protocol.errors import InputError
@@ -30,7 +30,7 @@ def preview_of(
     if not claims:
         raise InputError(f"{notes.skipped[0].image}: {notes.skipped[0].reason}.")
     row, files = claims[0]
-    work = partial(_render, reader.recipe if planned else None, number)
+    work = partial(_render, reader.rendering if planned else None, number)
     [(_, result)] = reader.decoders.map(work, [files])
     if isinstance(result, Unreadable):
         raise InputError(printable(f"{row.name}: {result}."))
@@ -39,11 +39,11 @@ def preview_of(
     return png, printable(f"{row.name}{among}{about}")
 
 
-def _render(recipe: Recipe | None, number: int | None, files: Files) -> tuple[bytes, str]:
+def _render(rendering: Rendering | None, number: int | None, files: Files) -> tuple[bytes, str]:
     with explained():
         header, frames = Original(files).open()
-        if recipe:
-            pictures, _ = with_pictures(frames, recipe, lambda picture: picture.pixels)
+        if rendering:
+            pictures, _ = with_pictures(frames, rendering, lambda picture: picture.pixels)
             decoders: list[Callable[[], Grey]] = [picture.copy for picture in pictures]
         else:
             # One file's frames stay in their stored order, which is how viewers number them.
@@ -56,6 +56,6 @@ def _render(recipe: Recipe | None, number: int | None, files: Files) -> tuple[by
         png = BytesIO()
         Image.fromarray(decoders[number - 1]()).save(png, "PNG", compress_level=1)
     about = f", slice {number} of {len(decoders)}" if len(decoders) > 1 else ""
-    if frames[0].hounsfield and not recipe:
+    if frames[0].hounsfield and not rendering:
         about += ", in the file's own window (--study shows a plan's window and crop)"
     return png.getvalue(), about

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from peerward_agent.imaging.decoding.cache import pixel_file
-from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Disk, write_whole
 from peerward_agent.imaging.recall import Recall
 from peerward_agent.imaging.source import DataSource, Findings, Skipped
@@ -36,18 +36,18 @@ def ingest(
     With no `settings`, the classes come from the data. With no `out`, it is only a check, and
     fixes no patient's side of the split.
     """
-    data, recipe = _preparation(settings)
+    data, rendering = _preparation(settings)
     task = (settings.classes, settings.multi_label) if settings else None
     cache = cache.absolute()
     request = ascii((source.model_dump(), data.model_dump(), task, bool(out), cache))
-    recall = Recall(pixel_file(cache, recipe), request)
+    recall = Recall(pixel_file(cache, rendering), request)
     with _cache_faults(cache):
         findings = recall.findings()
         if findings is None:
             from peerward_agent.imaging.pipeline import labelled_cases
             from peerward_agent.imaging.tables.labels import Task
 
-            with _reader(cache, recipe, workers, progress) as reader:
+            with _reader(cache, rendering, workers, progress) as reader:
                 cases, findings = labelled_cases(
                     source, Task(*task) if task else None, data, reader, binding=bool(out)
                 )
@@ -77,12 +77,12 @@ def read_inputs(
     """Files, folders, archives and tables to predict on, in order. All labels are masked."""
     from peerward_agent.imaging.pipeline import unlabelled_cases
 
-    data, recipe = _preparation(settings)
+    data, rendering = _preparation(settings)
     sources = [
         DataSource(path=path, images=images and images.absolute(), columns=dict(columns or {}))
         for path in inputs
     ]
-    with _cache_faults(cache), _reader(cache.absolute(), recipe, workers, progress) as reader:
+    with _cache_faults(cache), _reader(cache.absolute(), rendering, workers, progress) as reader:
         return unlabelled_cases(sources, settings.classes, data, reader)
 
 
@@ -93,26 +93,26 @@ def preview(
     from peerward_agent.imaging.preview import preview_of
     from peerward_agent.progress import silent
 
-    _, recipe = _preparation(settings)
-    with _cache_faults(cache), _reader(cache.absolute(), recipe, None, silent) as reader:
+    _, rendering = _preparation(settings)
+    with _cache_faults(cache), _reader(cache.absolute(), rendering, None, silent) as reader:
         return preview_of(path, reader, slice_number, planned=settings is not None)
 
 
-def _preparation(settings: StudySettings | None) -> tuple[DataSettings, Recipe]:
+def _preparation(settings: StudySettings | None) -> tuple[DataSettings, Rendering]:
     data, model = (settings.data, settings.model) if settings else (DataSettings(), ModelSettings())
-    return data, Recipe.of(data, model.image_size)
+    return data, Rendering.of(data, model.image_size)
 
 
 @contextmanager
 def _reader(
-    cache: Path, recipe: Recipe, workers: int | None, progress: Progress
+    cache: Path, rendering: Rendering, workers: int | None, progress: Progress
 ) -> Iterator["Reader"]:
     from peerward_agent.imaging.decoding.decoders import Decoders
     from peerward_agent.imaging.decoding.reader import Reader
 
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     with Decoders(workers) as decoders:
-        yield Reader(cache, recipe, decoders, Disk(), progress)
+        yield Reader(cache, rendering, decoders, Disk(), progress)
 
 
 @contextmanager

@@ -98,6 +98,14 @@ def test_grey_in_a_colour_jpeg_reads_whatever_the_header_claims(
     assert np.abs(read(as_bytes(image)) - PICTURE).max() <= 2
 
 
+def test_a_subsampled_jpeg_with_no_marker_is_not_rgb_whatever_the_header_claims(read):
+    colour = np.stack([picture(1)] * 3, axis=-1)
+    jpeg = bytes(imagecodecs.jpeg8_encode(colour, level=98, subsampling="420"))
+    image = with_pixels(colour, "RGB")
+    encapsulate(image, uid.JPEGBaseline8Bit, jpeg[:2] + jpeg[jpeg.index(b"\xff\xdb") :])
+    assert np.abs(read(as_bytes(image)) - picture(1).astype(int)).mean() < 1
+
+
 @pytest.mark.parametrize("planar", [0, 1])
 def test_grey_saved_as_rgb_comes_back_exactly(read, planar):
     image = with_pixels(np.dstack([PICTURE] * 3), "RGB")
@@ -174,6 +182,22 @@ OTHER_FORMATS = {
 @pytest.mark.parametrize("name", OTHER_FORMATS)
 def test_other_formats_give_the_picture_back(read, name):
     np.testing.assert_array_equal(read(OTHER_FORMATS[name]()), PICTURE)
+
+
+@pytest.mark.parametrize(("planes", "axis"), [("contig", -1), ("separate", 0)])
+def test_twelve_bits_of_grey_in_a_colour_tiff_are_all_kept(read, planes, axis):
+    colour = np.stack([PICTURE.astype(np.uint16) * 16] * 3, axis)
+    tiff = imagecodecs.tiff_encode(colour, photometric="rgb", planarconfig=planes)
+    np.testing.assert_array_equal(read(bytes(tiff)), PICTURE)
+
+
+@pytest.mark.parametrize(
+    "keyword", ["SamplesPerPixel", "BitsStored", "PixelRepresentation", "PhotometricInterpretation"]
+)
+def test_an_empty_element_with_one_sensible_value_is_given_it(read, keyword):
+    image = with_pixels(PICTURE)
+    setattr(image, keyword, None)
+    np.testing.assert_array_equal(read(as_bytes(image)), PICTURE)
 
 
 def test_a_jpeg_is_turned_as_its_exif_says(read):

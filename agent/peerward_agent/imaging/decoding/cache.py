@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.header import Header
 
 _ROWS = "rows"
@@ -66,10 +66,10 @@ class Index:
 class PixelCache:
     """One file of squares that only grows, and an index to it by content and by file stamps."""
 
-    def __init__(self, cache: Path, recipe: Recipe) -> None:
-        self.path = pixel_file(cache, recipe)
+    def __init__(self, cache: Path, rendering: Rendering) -> None:
+        self.path = pixel_file(cache, rendering)
         self.index = Index(self.path.with_name("index.sqlite"))
-        self._square = recipe.size**2
+        self._square = rendering.size**2
 
     def repair(self) -> None:
         """Forget pixels that someone has deleted."""
@@ -102,5 +102,5 @@ class PixelCache:
         return added
 
 
-def pixel_file(cache: Path, recipe: Recipe) -> Path:
-    return cache / recipe.name / "pixels.u8"
+def pixel_file(cache: Path, rendering: Rendering) -> Path:
+    return cache / rendering.name / "pixels.u8"

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from PIL import Image
 
-from peerward_agent.imaging.decoding.recipe import Recipe
+from peerward_agent.imaging import limits
+from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.decoding.volume import Volume
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.formats import grey
 from peerward_agent.imaging.formats.frame import Frame, Grey, Hounsfield
 from peerward_agent.imaging.formats.original import explained
 
-_AIR = -1024
 _SLICES_TO_FIND_LUNGS = 48
 _BLANK_LEVELS = 4
 T = TypeVar("T")
@@ -34,16 +34,16 @@ class _BadSlice(Exception):
 
 
 def with_pictures(
-    frames: Sequence[Frame], recipe: Recipe, use: Callable[[Picture], T]
+    frames: Sequence[Frame], rendering: Rendering, use: Callable[[Picture], T]
 ) -> tuple[list[T], int]:
-    """Call `use` on each picture, and count the damaged slices: a tenth may be done without."""
+    """Call `use` on each picture, and count the damaged slices that were done without."""
     usable = list(frames)
     while True:
         try:
-            return list(map(use, _pictures(Volume(usable), recipe))), len(frames) - len(usable)
+            return list(map(use, _pictures(Volume(usable), rendering))), len(frames) - len(usable)
         except _BadSlice as bad:
             usable = [frame for frame in usable if frame is not bad.frame]
-            if len(usable) < 0.9 * len(frames):
+            if len(frames) - len(usable) > limits.DAMAGED_SLICES * len(frames):
                 raise bad.error from bad.error.__cause__
 
 
@@ -64,22 +64,22 @@ def scaled(picture: Picture, size: int) -> tuple[Grey, bool]:
     return small, bool(bright - dark < _BLANK_LEVELS)
 
 
-def _pictures(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
-    whole = recipe.ct_unit == "volume"
+def _pictures(volume: Volume, rendering: Rendering) -> Iterator[Picture]:
+    whole = rendering.ct_unit == "volume"
     everything = list(range(len(volume.frames)))
     if not all(frame.hounsfield for frame in volume.frames):
-        for index in volume.evenly(recipe.ct_slices) if whole else everything:
+        for index in volume.evenly(rendering.ct_slices) if whole else everything:
             frame = volume.frames[index]
             yield Picture(_decoded(frame, frame.grey), is_ct=False)
     elif whole:
-        yield from _ct(volume, recipe)
+        yield from _ct(volume, rendering)
     else:
         # Each as if it had been given alone, as it may be for a prediction.
         for frame in volume.frames:
-            yield from _ct(Volume([frame]), recipe)
+            yield from _ct(Volume([frame]), rendering)
 
 
-def _ct(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
+def _ct(volume: Volume, rendering: Rendering) -> Iterator[Picture]:
     held: dict[int, Hounsfield] = {}
 
     def units(index: int) -> Hounsfield:
@@ -87,24 +87,24 @@ def _ct(volume: Volume, recipe: Recipe) -> Iterator[Picture]:
             return held[index]
         frame = volume.frames[index]
         assert frame.hounsfield
-        values = volume.upright(index, _decoded(frame, frame.hounsfield), _AIR)
+        values = volume.upright(index, _decoded(frame, frame.hounsfield))
         return held.setdefault(index, values) if values.size <= 512**2 else values
 
     lungs, first, last = None, 0, -1
-    if recipe.lung_crop:
+    if rendering.lung_crop:
         from peerward_agent.imaging.decoding.lungs import find_lungs
 
         probes = volume.evenly(_SLICES_TO_FIND_LUNGS)
         if lungs := find_lungs(map(units, probes)):
             first, last = probes[lungs.first], probes[lungs.last]
-    for index in volume.evenly(recipe.ct_slices, first, last):
+    for index in volume.evenly(rendering.ct_slices, first, last):
         values = units(index)
         held.pop(index, None)
         if lungs:
             left, top, right, bottom = np.rint(np.multiply(lungs.box, values.shape[::-1] * 2))
             values = values[int(top) : int(bottom), int(left) : int(right)]
-        shown = grey.to_grey(grey.window(values, *recipe.ct_window))
-        yield Picture(shown, is_ct=True, lungs_missed=recipe.lung_crop and not lungs)
+        shown = grey.to_grey(grey.window(values, *rendering.ct_window))
+        yield Picture(shown, is_ct=True, lungs_missed=rendering.lung_crop and not lungs)
 
 
 def _decoded(frame: Frame, decode: Callable[[], T]) -> T:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from peerward_agent.imaging.decoding.cache import Index, PixelCache, Prepared
 from peerward_agent.imaging.decoding.decode import decode
 from peerward_agent.imaging.decoding.decoders import Decoders
-from peerward_agent.imaging.decoding.recipe import VERSION, Recipe
+from peerward_agent.imaging.decoding.rendering import VERSION, Rendering
 from peerward_agent.imaging.disk import Disk, FileRef, Unreadable
 from peerward_agent.imaging.formats.original import scan
 from peerward_agent.imaging.header import Header
@@ -26,9 +26,9 @@ _SECONDS_A_REPORT = 0.1
 
 class Reader:
     def __init__(
-        self, cache: Path, recipe: Recipe, decoders: Decoders, disk: Disk, progress: Progress
+        self, cache: Path, rendering: Rendering, decoders: Decoders, disk: Disk, progress: Progress
     ) -> None:
-        self.recipe, self.disk = recipe, disk
+        self.rendering, self.disk = rendering, disk
         self.repeatable = True
         """False once a file has failed for a cause that may pass."""
         self.cache, self.decoders, self._progress = cache, decoders, progress
@@ -52,12 +52,12 @@ class Reader:
     ) -> dict[tuple[FileRef, ...], Prepared | Unreadable]:
         keys = {files: self._key(files) for files in originals}
         found: dict[tuple[FileRef, ...], Prepared | Unreadable] = {}
-        cache = PixelCache(self.cache, self.recipe)
+        cache = PixelCache(self.cache, self.rendering)
         with closing(cache.index):
             cache.repair()
             with cache.index.transaction(writing=False):
                 found |= {files: known for files in keys if (known := cache.get(keys[files]))}
-            work = partial(decode, self.cache, self.recipe)
+            work = partial(decode, self.cache, self.rendering)
             for batch in self._run("Reading images", work, list(keys), found):
                 added = cache.add((keys[files], *decoded) for files, decoded in batch)
                 found.update(zip((files for files, _ in batch), added, strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from peerward_agent.imaging.formats.frame import Frame, Hounsfield
+from peerward_agent.imaging.formats.frame import AIR, Frame, Hounsfield
 
 _SAME_DEPTH_MM = 0.01
 
@@ -32,7 +32,7 @@ class Volume:
         steps = np.linspace(*ends, count) if count > 1 else [np.mean(ends)]
         return [int(np.abs(self.depths - step).argmin()) for step in steps]
 
-    def upright(self, index: int, pixels: Hounsfield, outside: float) -> Hounsfield:
+    def upright(self, index: int, pixels: Hounsfield) -> Hounsfield:
         """Turn an axial slice as radiologists read it, and undo the gantry's tilt."""
         place, middle = self.frames[index].place, self.frames[len(self.frames) // 2].place
         if not self._placed or place is None or middle is None:
@@ -42,7 +42,7 @@ class Volume:
         if np.abs(offset).max() >= 0.5:
             from scipy import ndimage
 
-            pixels = ndimage.shift(pixels, np.rint(offset), order=0, cval=outside)
+            pixels = ndimage.shift(pixels, np.rint(offset), order=0, cval=AIR)
         if place.normal[2] > 0.8:
             down, across = steps
             if abs(across[1]) > abs(across[0]):

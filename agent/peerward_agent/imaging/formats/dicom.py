@@ -11,7 +11,7 @@ from pydicom import Dataset, dcmread, uid
 from peerward_agent.imaging.disk import Unreadable, check_bytes
 from peerward_agent.imaging.formats import dicom_display
 from peerward_agent.imaging.formats.dicom_header import frame_count, has_hounsfield, place
-from peerward_agent.imaging.formats.dicom_values import number
+from peerward_agent.imaging.formats.dicom_values import number, text
 from peerward_agent.imaging.formats.frame import Frame, check_size
 
 _META_LENGTH, _META = slice(140, 144), 144
@@ -31,13 +31,13 @@ def parse(stream: IO[bytes], *, pixels: bool) -> Dataset:
         syntax = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = syntax
     if "Rows" in dataset:
-        # Old and hand-made files leave out what has only one sensible value.
-        dataset.setdefault("SamplesPerPixel", 1)
-        dataset.setdefault("PhotometricInterpretation", "MONOCHROME2")
-        if "BitsAllocated" in dataset:
-            dataset.setdefault("BitsStored", dataset.BitsAllocated)
-        dataset.setdefault("PixelRepresentation", 0)
-        dataset.setdefault("PlanarConfiguration", 0)
+        # Old and hand-made files leave out, or leave empty, what has only one sensible value.
+        dataset.SamplesPerPixel = dataset.get("SamplesPerPixel") or 1
+        dataset.BitsStored = dataset.get("BitsStored") or dataset.get("BitsAllocated")
+        dataset.PixelRepresentation = dataset.get("PixelRepresentation") or 0
+        dataset.PlanarConfiguration = dataset.get("PlanarConfiguration") or 0
+        colours = text(dataset, "PhotometricInterpretation").upper()
+        dataset.PhotometricInterpretation = colours or "MONOCHROME2"
     return dataset
 
 

@@ -11,10 +11,9 @@ from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.formats import grey
 from peerward_agent.imaging.formats.dicom_pixels import stored_values
 from peerward_agent.imaging.formats.dicom_values import first_item, frame_group, numbers, text
-from peerward_agent.imaging.formats.frame import Grey, Hounsfield
+from peerward_agent.imaging.formats.frame import AIR, Grey, Hounsfield
 from peerward_agent.imaging.formats.grey import Numbers
 
-AIR = -1024.0
 Curve = Callable[[Numbers], Numbers]
 
 

@@ -1,5 +1,6 @@
 """A frame's stored values, whatever the transfer syntax."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -91,7 +92,7 @@ def _compressed(dataset: Dataset, index: int, codec: str) -> Numbers:
     import imagecodecs
 
     data = encaps.get_frame(dataset.PixelData, index, number_of_frames=frame_count(dataset))
-    samples = dataset.get("SamplesPerPixel") or 1
+    samples = dataset.SamplesPerPixel
     # The decoders refuse a buffer that is too small, so a codestream cannot be larger than its
     # header, which was held to the limits.
     room: Any = np.empty(dataset.Rows * dataset.Columns * max(samples, 3) * 4, np.uint8).data
@@ -119,10 +120,14 @@ def _compressed(dataset: Dataset, index: int, codec: str) -> Numbers:
 
 
 def _colour_space(dataset: Dataset, jpeg: bytes) -> str | None:
-    """Which channels to take unconverted. A JPEG's own marker overrules a header that says RGB."""
+    """Which channels to take unconverted. The JPEG itself overrules a header that says RGB."""
     if text(dataset, "PhotometricInterpretation") != "RGB":
         return "YCbCr"
-    return None if jpeg[6:10] == b"JFIF" or b"Adobe" in jpeg[:64] else "RGB"
+    if jpeg[6:10] == b"JFIF" or b"Adobe" in jpeg[:64]:
+        return None
+    # GDCM writes no marker, but nobody stores red more finely than green and blue.
+    frame = re.search(rb"\xff[\xc0-\xc2]\x00\x11.{5}\x03.(.)..(.)", jpeg[:4096], re.DOTALL)
+    return None if frame and frame[1] != frame[2] else "RGB"
 
 
 def _low_bits(values: Numbers, bits: int, *, signed: bool) -> Numbers:

@@ -11,6 +11,7 @@ from peerward_agent.imaging.disk import Unreadable
 
 Grey = NDArray[np.uint8]
 Hounsfield = NDArray[np.float32]
+AIR = -1024.0
 
 
 @dataclass(frozen=True)

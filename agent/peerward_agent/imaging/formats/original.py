@@ -27,7 +27,7 @@ IMAGE_ENDINGS = (
     *(".dcm", ".dicom", ".ima", ".nii", ".nii.gz"),
     *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"),
 )
-_OTHER_PICTURES = (".gif", ".webp", ".heic", ".jp2", ".mha", ".mhd", ".nrrd")
+_OTHER_PICTURES = (".gif", ".webp", ".heic", ".jp2", ".mha", ".mhd", ".nrrd", ".dcm.gz")
 _HEAD = 2048
 _NOT_AN_IMAGE = "not a DICOM, PNG, JPEG, TIFF, BMP or NIfTI image"
 
@@ -136,10 +136,11 @@ def _kind(head: bytes) -> Literal["dicom", "picture", "nifti", "clutter"]:
     if head.startswith(tuple(raster.SIGNATURES)):
         # Text can begin with "BM" too, but has no zeros after it.
         return "clutter" if head.startswith(b"BM") and head[6:10] != bytes(4) else "picture"
+    inner = head
     if head.startswith(b"\x1f\x8b"):
         with suppress(zlib.error):
-            head = zlib.decompressobj(31).decompress(head, _HEAD)
-    if b"n+1\0" in head[344:348] or b"n+2\0" in head[4:8]:
+            inner = zlib.decompressobj(31).decompress(head, _HEAD)
+    if inner[344:348] == b"n+1\0" or inner[4:8] == b"n+2\0":
         return "nifti"
     # With no preamble a file begins with an early element of group 2 or 8, and soon has a UID.
     begins = head[:2] in (b"\2\0", b"\x08\0", b"\0\x08", b"\0\0") and 0 in head[2:4]

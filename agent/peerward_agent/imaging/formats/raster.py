@@ -18,6 +18,8 @@ SIGNATURES = {
     b"BM": "BMP",
 }
 _PNG_BIT_DEPTH = 24
+_TIFF_BITS = 258
+_TIFF_PLANES, _SEPARATE = 284, 2
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
 
@@ -41,8 +43,8 @@ def _turn_to(image: Image.Image, page: int) -> Image.Image:
 
 def _grey(image: Image.Image, page: int, data: bytes) -> Grey:
     _turn_to(image, page)
-    if image.format == "PNG" and data[_PNG_BIT_DEPTH] == 16 and image.mode in ("RGB", "RGBA"):
-        return _deep_colour(data)
+    if image.mode in ("RGB", "RGBA") and _has_sixteen_bits(image, data):
+        return _deep_colour(image, data)
     if image.mode[0] in "IF":
         # Pillow inverts such a TIFF only when it has eight bits or fewer.
         inverse = image.getexif().get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
@@ -54,11 +56,22 @@ def _grey(image: Image.Image, page: int, data: bytes) -> Grey:
     return np.asarray(image.convert("L"))
 
 
-def _deep_colour(data: bytes) -> Grey:
+def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
+    if image.format == "TIFF":
+        return bool(np.max(image.getexif()[_TIFF_BITS]) == 16)
+    return image.format == "PNG" and data[_PNG_BIT_DEPTH] == 16
+
+
+def _deep_colour(image: Image.Image, data: bytes) -> Grey:
     """Pillow would keep the upper eight bits, and so four of a 12-bit radiograph's."""
     import imagecodecs
 
-    channels = imagecodecs.png_decode(data)
+    if image.format == "PNG":
+        channels = imagecodecs.png_decode(data)
+    else:
+        channels = imagecodecs.tiff_decode(data, index=image.tell())
+        if image.getexif().get(_TIFF_PLANES) == _SEPARATE:
+            channels = np.moveaxis(channels, 0, -1)
     values = grey.luminance(channels) if channels.shape[-1] > 2 else channels[..., 0]
     if channels.shape[-1] % 2 == 0:
         values = values * (channels[..., -1] / 65535)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,14 +10,15 @@ from peerward_agent.imaging.cases import Case, Split
 from peerward_agent.imaging.decoding.cache import Prepared
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import Unreadable
-from peerward_agent.imaging.finding.claims import Claim
-from peerward_agent.imaging.finding.grouping import Files
+from peerward_agent.imaging.matching.claims import Claim
+from peerward_agent.imaging.matching.grouping import Files
 from peerward_agent.imaging.names import plain, printable, word
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.tables.labels import Labels
 from peerward_agent.imaging.tables.rows import Row
 
 _VIEW_IN_NAME = re.compile(r"(?<![a-z])(frontal|lateral)[^a-z/\\]*\.\w+$")
+_PATIENT_IN_PATH = re.compile(r"(?:^|[/\\])(patient[-_ ]?\d+)[/\\]", re.IGNORECASE)
 _NOBODY = {"anon", "anonymous", "anonymized", "anonymised", "unknown", "none", "noid", "removed"}
 
 
@@ -81,21 +83,42 @@ class Candidate:
 
 def decode_claims(claims: Sequence[Claim], reader: Reader, notes: Notes) -> Iterator[Candidate]:
     decoded = reader.pixels([files for _, files in claims])
+    pseudonyms = defaultdict(set)
+    for row, files in claims:
+        if _is_someone(row.patient) and isinstance(prepared := decoded[files], Prepared):
+            pseudonyms[prepared.header.patient].add(plain(row.patient))
     for row, files in claims:
         prepared = decoded[files]
         if isinstance(prepared, Unreadable):
             notes.skip(row.name, Cause.UNREADABLE, prepared.reason)
             continue
-        patient = row.patient or prepared.header.patient
-        known = word(patient) not in _NOBODY and bool(patient)
+        patient = _patient(row, prepared.header.patient, pseudonyms[prepared.header.patient])
+        known = bool(patient)
         if not known:
             # The images of one exam are one patient's, whoever that is.
             exam = row.siblings or row.exam or prepared.header.study_uid or prepared.content
             patient = f"unknown-{hashlib.sha256(ascii(exam).encode()).hexdigest()[:20]}"
         count = len(prepared.digests)
-        for index in range(count) if reader.recipe.ct_unit == "slice" and count > 1 else [None]:
+        for index in range(count) if reader.rendering.ct_unit == "slice" and count > 1 else [None]:
             candidate = Candidate(row, files, prepared, index, row.labels, plain(patient), known)
             if candidate.digest:
                 yield candidate
             else:
                 notes.skip(candidate.name, Cause.BLANK, "the image is blank")
+
+
+def _patient(row: Row, in_header: str, pseudonyms: set[str]) -> str:
+    """`pseudonyms` are what the table's other rows call the header's patient.
+
+    A folder comes last, as each export numbers its patients afresh.
+    """
+    if _is_someone(row.patient):
+        return row.patient
+    if _is_someone(in_header):
+        return min(pseudonyms) if len(pseudonyms) == 1 else in_header
+    in_path = _PATIENT_IN_PATH.search(row.name)
+    return in_path[1] if in_path else ""
+
+
+def _is_someone(patient: str) -> bool:
+    return bool(patient) and word(patient) not in _NOBODY

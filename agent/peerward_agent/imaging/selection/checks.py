@@ -30,7 +30,10 @@ def mask_unlabelled(cases: Sequence[Candidate], task: Task, in_words: bool, note
         )
     elif never:
         names = some((f'"{task.classes[at]}"' for at in sorted(never)), 20)
-        notes.warn(f"Never labelled here, and so masked from this site's training: {names}.")
+        notes.warn(
+            f"Never labelled here, and so masked from this site's training: {names}. "
+            "If you have your own word or column for one, give it with --labels WORD=CLASS."
+        )
     for case in cases if never else ():
         case.labels = tuple(MASKED if at in never else v for at, v in enumerate(case.labels))
 
@@ -64,7 +67,8 @@ def _failures(read: int, notes: Notes) -> None:
         f"Of {counted(total, 'image')}, {unreadable:,} could not be read and {missing:,} not found."
     )
     if failed > max(_FEW_FAILURES, total / 20) or failed > max(2, total / 3) or failed == total > 0:
-        remedy = "Say where the images are with --images" if missing else "Export them again"
+        where = "Say where the images are with --images and which column names them with --columns"
+        remedy = where if missing else "Export them again"
         notes.fail(f"{text} That is too many to go on without. {remedy}, or remove their rows.")
     elif failed:
         notes.warn(f"{text} They are skipped.")

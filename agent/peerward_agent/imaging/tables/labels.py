@@ -1,6 +1,5 @@
 """From a site's own words and marks to the study's classes."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from peerward_agent.imaging.cases import MASKED
 from peerward_agent.imaging.names import plain, printable, word
 from peerward_agent.imaging.notes import Notes, counted, some
-from peerward_agent.imaging.tables.columns import suggestion
+from peerward_agent.imaging.tables.columns import slip_for, suggestion
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError
 
@@ -92,19 +91,22 @@ class Labeller:
         self._known: dict[str, tuple[Labels | str, list[str], list[str]]] = {}
         self._wrong: dict[str, tuple[str, str]] = {}
         self._wrong_rows: Counter[str] = Counter()
-        self._ignored: Counter[str] = Counter()
+        self._others: Counter[str] = Counter()
         self._blanks = 0
 
     def class_of(self, name: str) -> int | None:
         return self._class_of.get(plain(name), self._class_of.get(word(name)))
 
+    def may_name_a_class(self, cell: str) -> bool:
+        return self.class_of(cell) is not None or not is_mark(cell)
+
     def from_words(self, cell: str, place: str) -> Labels | str:
         if cell not in self._known:
             self._known[cell] = self._read_words(cell)
-        labels, wrong, ignored = self._known[cell]
+        labels, wrong, others = self._known[cell]
         for name in wrong:
             self._blame(name, place, self._not_a_class(name) if name not in self._wrong else "")
-        self._ignored.update(ignored)
+        self._others.update(others)
         self._blanks += not cell and self.task.multi_label
         return labels
 
@@ -133,9 +135,12 @@ class Labeller:
             notes.fail(f"{place}: {problem}" + (f" ({rows:,} times)" if rows > 1 else ""))
         if len(self._wrong) > _MOST_ERRORS:
             notes.fail(f"{counted(len(self._wrong) - _MOST_ERRORS, 'more label')} not understood.")
-        if self._ignored:
-            names = some((f'"{name}" ({n:,})' for name, n in self._ignored.most_common()), 15)
-            notes.warn(f"These findings are not classes of this study, and were ignored: {names}.")
+        if self._others:
+            names = some((f'"{name}" ({n:,})' for name, n in self._others.most_common()), 15)
+            if ANY_OTHER in self._class_of:
+                notes.warn(f'"{ANY_OTHER}" stood for these words: {names}.')
+            else:
+                notes.warn(f"These findings are not classes of this study, so ignored: {names}.")
         if self._blanks:
             meaning = "having no finding" if self._meaning["blank"] == "negative" else "unknown"
             notes.warn(f"An empty label counts as {meaning}, in {counted(self._blanks, 'row')}.")
@@ -144,7 +149,7 @@ class Labeller:
         return plain(name) in self._class_of or word(name) in self._class_of
 
     def _read_words(self, cell: str) -> tuple[Labels | str, list[str], list[str]]:
-        """The labels, the words that are mistakes, and the words that do not matter."""
+        """The labels, the words that are mistakes, and the other words that are no class."""
         size = len(self.task.classes)
         if not self._is_known(cell) and word(cell) in MISSING:
             if self.task.multi_label and not cell and self._meaning["blank"] == "negative":
@@ -156,10 +161,10 @@ class Labeller:
         wrong = [part for part in unknown if not self._is_harmless(part)]
         if wrong:
             return self._not_a_class(wrong[0]), wrong, []
-        if unknown and ANY_OTHER in self._class_of:
-            if not found and (other := self._class_of[ANY_OTHER]) is not None:
-                found = {other}
+        if found and ANY_OTHER in self._class_of:
             unknown = []
+        elif unknown and (other := self._class_of.get(ANY_OTHER)) is not None:
+            found = {other}
         if self.task.multi_label:
             return tuple(int(at in found) for at in range(size)), [], unknown
         return self._one_class(found), [], unknown
@@ -174,9 +179,9 @@ class Labeller:
 
     def _is_harmless(self, name: str) -> bool:
         """Whether a word that is not a class is also not a slip or another name for one."""
-        name, classes = word(name), [word(known) for known in self.task.classes]
-        if difflib.get_close_matches(name, classes, 1, 0.87):
+        if slip_for(name, self.task.classes, 0.87):
             return False
+        name, classes = word(name), [word(known) for known in self.task.classes]
         return ANY_OTHER in self._class_of or (
             self.lists_findings
             and name in _OTHER_FINDINGS

@@ -1,6 +1,5 @@
 """A label table as rows that each name some images, and say what is known of them."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,17 +19,12 @@ from peerward_agent.imaging.tables.labels import (
     is_mark,
     task_of_words,
 )
+from peerward_agent.imaging.tables.roles import SPLIT_WORDS, keys_of, named_columns, roles_of
 from peerward_agent.imaging.tables.sheet import Sheet, read_sheet
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError
 
-SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "validate", "valid", "val", "dev", "tune"], "validation"),
-    **dict.fromkeys(["test", "testing", "holdout"], "test"),
-}
 UNLABELLED = Task((), multi_label=True)
-_PATIENT_IN_PATH = re.compile(r"(?:^|[/\\])(patient[-_ ]?\d+)[/\\]", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -67,11 +61,12 @@ class _Labelling(NamedTuple):
 
 def read_table(source: DataSource, task: Task | None, data: DataSettings, notes: Notes) -> Table:
     """With no task, the classes come from the table. With UNLABELLED, labels are not read."""
-    own = {"id", *map(columns.heading, source.columns.values())}
+    own = set(map(columns.heading, source.columns.values()))
     classes = set(map(columns.heading, (*source.labels, *(task.classes if task else ()))))
     sheet = read_sheet(source.path, lambda row: columns.count_known(row, own, classes), notes)
-    named, class_columns = _named_columns(source, task)
-    roles, keys = _roles(sheet, named)
+    named, class_columns = named_columns(source, task)
+    roles = roles_of(sheet, named, class_columns)
+    keys = keys_of(sheet, roles, named)
     if not sheet.rows:
         raise InputError(f"{sheet.name} has no rows below its header.")
     extras = {
@@ -82,7 +77,7 @@ def read_table(source: DataSource, task: Task | None, data: DataSettings, notes:
         roles = {role: at for role, at in roles.items() if role in (*columns.KEYS, "date")}
     else:
         mapping = source.labels | class_columns
-        labelling = _labelling(sheet, roles, "label" in named, mapping, task, data)
+        labelling = _labelling(sheet, roles, "label" in named, mapping, task, data, notes)
     dates = [""] * len(sheet.rows)
     if "date" in roles and (keys[0] == "patient" or (labelling and _needs_dates(data))):
         dates = parse_dates(sheet.name, [(n, _known(row[roles["date"]])) for n, row in sheet.rows])
@@ -106,36 +101,8 @@ def read_table(source: DataSource, task: Task | None, data: DataSettings, notes:
     return Table(labelling.labeller.task, rows, labelling.in_words)
 
 
-def _roles(sheet: Sheet, named: Mapping[str, str]) -> tuple[dict[str, int], list[str]]:
-    """Each role's column, and the roles that name a row's images, in the order to try them."""
-    roles = columns.find_roles(sheet.name, sheet.header, named)
-    headings = [columns.heading(cell) for cell in sheet.header]
-    if "id" in headings and not roles.keys() & set(columns.KEYS):
-        roles["image"] = headings.index("id")
-    # A column that is only called "set" or "subset" may hold something else.
-    at = roles.get("split")
-    if not (
-        at is None
-        or "split" in named
-        or headings[at] == "split"
-        or any(word(cells[at]) in SPLIT_WORDS for _, cells in sheet.rows)
-    ):
-        del roles["split"]
-    keys = [key for key in columns.KEYS if key in roles]
-    keys.sort(key=lambda key: key not in named or key == "patient")
-    if not keys:
-        raise InputError(
-            f'{sheet.name} has no column that names the images, such as "image" or "accession". '
-            f"{columns.listing(sheet.header)} Name yours with --columns image=NAME."
-        )
-    # A row that lacks its file name must not claim every image of its patient.
-    return roles, keys[:1] + [key for key in keys[1:] if key != "patient"]
-
-
 def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
     row = Row(said[key], labels, key, _known(said.get("patient", "")))
-    if not row.patient and (in_path := _PATIENT_IN_PATH.search(said.get("image", ""))):
-        row.patient = in_path[1]
     row.exam = _known(said.get("study_uid") or said.get("accession") or said.get("exam", ""))
     row.source, row.scanner = said.get("source", ""), said.get("scanner", "")
     if "view" in said or "facing" in said:
@@ -146,7 +113,8 @@ def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
         row.split = SPLIT_WORDS.get(word(split))
         if row.split is None:
             raise InputError(
-                f'{place}: the split "{printable(split)}" is not train, validation or test.'
+                f'{place}: the split "{printable(split)}" is not train, validation or test. '
+                'To split as the plan says, leave the column out with --columns "split=".'
             )
     return row
 
@@ -159,23 +127,6 @@ def _needs_dates(data: DataSettings) -> bool:
     return bool(data.first_date or data.last_date or data.index_exam)
 
 
-def _named_columns(source: DataSource, task: Task | None) -> tuple[dict[str, str], dict[str, str]]:
-    """--columns names the column of a role, or of a class."""
-    classes = {word(name) for name in task.classes} if task else set()
-    roles, class_columns = {}, {}
-    for ours, theirs in source.columns.items():
-        if word(ours) in classes:
-            class_columns[theirs] = ours
-        elif role := columns.role_named(ours):
-            roles[role] = theirs
-        else:
-            raise InputError(
-                f'--columns {ours}={theirs}: "{ours}" is neither a class of the study nor one of '
-                f"{', '.join(columns.ROLES)}.{columns.suggestion(ours, list(columns.ROLES))}"
-            )
-    return roles, class_columns
-
-
 def _labelling(
     sheet: Sheet,
     roles: Mapping[str, int],
@@ -183,23 +134,38 @@ def _labelling(
     mapping: Mapping[str, str],
     task: Task | None,
     data: DataSettings,
+    notes: Notes,
 ) -> _Labelling:
     """Labels are words in one column, or marks in a column for each finding."""
     free = {at: name for at, name in enumerate(sheet.header) if name and at not in roles.values()}
-    filled = {at: {cells[at] for _, cells in sheet.rows} - {""} for at in free}
+    filled = {at: set(sheet.column(at)) - {""} for at in range(len(sheet.header))}
     if task is None and "label" in roles:
-        task = task_of_words((cells[roles["label"]] for _, cells in sheet.rows), mapping)
+        task = task_of_words(sheet.column(roles["label"]), mapping)
     elif task is None:
         names = [free[at] for at in free if filled[at] and all(map(is_mark, filled[at]))]
         task = Task(task_of_words(names, mapping).classes, multi_label=True)
     labeller = Labeller(task, mapping, data)
     marked = {at: c for at, name in free.items() if (c := labeller.class_of(name)) is not None}
 
-    # Beside columns of marks, a "diagnosis" or "findings" column is the report's free text.
+    # Beside columns of marks, "diagnosis" is the report's free text, and a "label" of 0 and 1
+    # only says whether there is any finding.
     words = roles.get("label")
     has_marks = any(filled[at] and all(map(is_mark, filled[at])) for at in marked)
-    if words is not None and (label_named or not has_marks or "label" in word(sheet.header[words])):
-        labeller.lists_findings |= any("|" in cells[words] for _, cells in sheet.rows)
+    if words is not None and (
+        label_named
+        or not has_marks
+        or (
+            "label" in word(sheet.header[words])
+            and any(map(labeller.may_name_a_class, filled[words]))
+        )
+    ):
+        labeller.lists_findings |= any("|" in cell for cell in filled[words])
+        for at, name in free.items():
+            if name[-1].isdigit() and filled[at] and columns.role_named(name[:-1]) == "label":
+                notes.warn(
+                    f'Labels are read from "{sheet.header[words]}", and not from "{name}". '
+                    'Join several findings in one cell with "|".'
+                )
         return _Labelling(labeller, lambda cells, at: labeller.from_words(cells[words], at), True)
     if not marked:
         raise InputError(

@@ -33,6 +33,9 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
     """With the number that a spreadsheet shows. Each is as long as the header."""
 
+    def column(self, at: int) -> list[str]:
+        return [cells[at] for _, cells in self.rows]
+
 
 class _Reading(NamedTuple):
     """One sheet of a workbook, or a text under one separator."""
@@ -58,7 +61,7 @@ def read_sheet(path: Path, known: Callable[[list[str]], int], notes: Notes) -> S
     if not readings:
         raise InputError(f"{path.name} is empty.")
     best = max(readings, key=lambda reading: reading.score[: 1 if is_workbook else 2])
-    rivals = [r.name for r in readings if r is not best and r.score[0] == best.score[0]]
+    rivals = [r.name for r in readings if r is not best and r.score[0] >= min(2, best.score[0])]
     if is_workbook and rivals:
         others = some(f'"{name}"' for name in rivals)
         notes.warn(f'Only sheet "{best.name}" of {path.name} was read, and not {others}.')

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, Unreadable, is_archive, members
-from peerward_agent.imaging.finding.claims import Claim, Gathered, Named, named_from, sort_out
-from peerward_agent.imaging.finding.class_folders import from_class_folders
-from peerward_agent.imaging.finding.finder import Finder
-from peerward_agent.imaging.finding.grouping import Files, folder_of
 from peerward_agent.imaging.formats.original import IMAGE_ENDINGS
 from peerward_agent.imaging.header import Header
+from peerward_agent.imaging.matching.claims import Claim, Gathered, Named, named_from, sort_out
+from peerward_agent.imaging.matching.class_folders import from_class_folders
+from peerward_agent.imaging.matching.finder import Finder
+from peerward_agent.imaging.matching.grouping import Files, folder_of
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables.labels import Task
@@ -76,6 +76,11 @@ def _from_table(
             f"Could not read {counted(len(finder.unreadable), 'file')} to match with the table: "
             f"{some(map(name, finder.unreadable))}."
         )
+    if finder.against_headers:
+        notes.warn(
+            "These ids are in no DICOM header, and were matched with the names of files and "
+            f"folders: {some(finder.against_headers)}. Make sure that those names mean the same."
+        )
     claims: list[Claim] = []
     sorted_out: dict[Files, list[Named]] = {}
     for row, files in zip(table.rows, found, strict=True):
@@ -92,6 +97,14 @@ def _from_table(
                 claims.append(
                     (row if alone else replace(row, name=called, siblings=row.name), original)
                 )
+    if spread := {row.siblings for row, _ in claims if row.key == "patient" and not row.date} - {
+        ""
+    }:
+        notes.warn(
+            f"Rows are matched by patient, so one label goes to all the images of "
+            f"{counted(len(spread), 'patient')}. If a column names the image or the exam, give it "
+            "with --columns image=NAME or --columns accession=NAME."
+        )
     return Gathered(table.task, claims, table.in_words)
 
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 if TYPE_CHECKING:
     from peerward_protocol.data_settings import DataSettings
 
-VERSION = 3
+VERSION = 4
 """Raise this whenever the same file would give other pixels or another header."""
 
 
-class Recipe(NamedTuple):
+class Rendering(NamedTuple):
     size: int
     ct_unit: Literal["volume", "slice"]
     ct_slices: int

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from peerward_agent.imaging import limits
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef
-from peerward_agent.imaging.finding.grouping import Files, folder_of, group
+from peerward_agent.imaging.matching.grouping import Files, folder_of, group
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.tables.labels import Task
 from peerward_agent.imaging.tables.rows import Row
@@ -41,8 +42,12 @@ def sort_out(
         by_folder = len(original) > 1 and 2 * len(original) > in_folder[folder]
         return name(folder if by_folder else original[0].name)
 
+    sliced = Counter(folder_of(file) for one in grouped.originals if len(one) > 1 for file in one)
+    lost = Counter(folder_of(file) for file, _ in grouped.unreadable)
     for file, reason in grouped.unreadable:
-        notes.skip(name(file.name), Cause.UNREADABLE, reason)
+        folder = folder_of(file)
+        spared = lost[folder] <= limits.DAMAGED_SLICES * (lost[folder] + sliced[folder])
+        notes.skip(name(file.name), Cause.DAMAGED_SLICE if spared else Cause.UNREADABLE, reason)
     for original, reason in grouped.passed_over:
         notes.skip(called(original), Cause.OTHER_SERIES, reason)
     return [(called(original), original) for original in grouped.originals], grouped.clutter

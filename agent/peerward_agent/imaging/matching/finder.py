@@ -26,6 +26,7 @@ _HEADER_FIELDS = {
     "patient": ("patient",),
 }
 _NOT_FOUND = "file not found"
+_UID = re.compile(r"\d+(\.\d+){2,}")
 
 
 class Finder:
@@ -34,6 +35,8 @@ class Finder:
             images = images.parent
         self.unreadable: list[str] = []
         """Files that may be some row's, but whose headers could not be read."""
+        self.against_headers: list[str] = []
+        """Ids that were found as the name of a file or folder, whose headers hold other ids."""
         self._roots = [str(root) for root in (images, table.parent) if root]
         self._reader, self._disk = reader, reader.disk
         self._folders: dict[str, _Names] = {}
@@ -52,9 +55,14 @@ class Finder:
                 if _hits(searched) > 2 * _hits(found):
                     found = searched
                     break
-        by_path = _hits(found) > 0
+        if not _hits(found):
+            found = {name: files for name, files in found.items() if not _UID.fullmatch(name)}
+        by_id = [row for row in rows if row.key != "image" or row.name not in found]
+        in_headers = {(row.key, field) for row in by_id if (field := self._field_with(row))}
         return [
-            found[row.name] if row.key == "image" and by_path else self._by_identifier(row)
+            found[row.name]
+            if row.key == "image" and row.name in found
+            else self._by_identifier(row, [field for key, field in in_headers if key == row.key])
             for row in rows
         ]
 
@@ -136,23 +144,37 @@ class Finder:
         self.unreadable = [file.name for file, found in headers if not isinstance(found, Header)]
         return {file.name: (file, found) for file, found in headers if isinstance(found, Header)}
 
-    def _by_identifier(self, row: Row) -> Found:
-        if row.key == "image" and not re.fullmatch(r"\d+(\.\d+){2,}", row.name):
-            return _NOT_FOUND
+    def _field_with(self, row: Row) -> str | None:
+        """The header field in which some file has the row's id."""
         for field in _HEADER_FIELDS[row.key]:
             if field not in self._by_field:
                 self._by_field[field] = _Names(
                     (getattr(header, field), name) for name, (_, header) in self._headers.items()
                 )
-            if names := self._by_field[field].get(row.name):
-                return self._of_one_patient(row, field, [self._headers[name] for name in names])
+            if self._by_field[field].get(row.name):
+                return field
+        return None
+
+    def _by_identifier(self, row: Row, trusted: Sequence[str]) -> Found:
+        """Other rows were found in the `trusted` fields, so a file with another id there is not
+        this row's, whatever its name: exports number their files and folders too."""
+        if field := self._field_with(row):
+            names = self._by_field[field].get(row.name)
+            return self._of_one_patient(row, field, [self._headers[name] for name in names])
         # MIMIC-CXR's folders put "s" before an exam's number, and "p" before a patient's.
         prefix = {"exam": "s", "patient": "p"}.get(row.key, "")
-        if names := self._by_name.get(row.name) or self._by_name.get(prefix + row.name):
+        names = self._by_name.get(row.name) or self._by_name.get(prefix + row.name)
+        if names := [name for name in names if not self._has_id(name, trusted)]:
+            if self._has_id(names[0], _HEADER_FIELDS[row.key][-1:]):
+                self.against_headers.append(row.name)
             return self._one_place(names)
         if row.key == "image":
             return _NOT_FOUND
         return f"no image with this {row.key.replace('_uid', ' UID')} was found"
+
+    def _has_id(self, name: str, fields: Sequence[str]) -> bool:
+        known = (self._headers.get(file.name) for file in self._below[name])
+        return any(getattr(header, field) for _, header in filter(None, known) for field in fields)
 
     def _of_one_patient(self, row: Row, field: str, found: list[tuple[FileRef, Header]]) -> Found:
         if len({plain(getattr(header, field)) for _, header in found}) > 1:

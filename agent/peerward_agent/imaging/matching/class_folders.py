@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, Unreadable, is_archive
-from peerward_agent.imaging.finding.claims import Gathered, named_from, sort_out
-from peerward_agent.imaging.finding.grouping import is_viewer_file
+from peerward_agent.imaging.matching.claims import Gathered, named_from, sort_out
+from peerward_agent.imaging.matching.grouping import is_viewer_file
 from peerward_agent.imaging.names import word
 from peerward_agent.imaging.notes import Cause, Notes, counted
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.tables.labels import Labeller, Task, task_of_words
-from peerward_agent.imaging.tables.rows import SPLIT_WORDS, Row
+from peerward_agent.imaging.tables.roles import SPLIT_WORDS
+from peerward_agent.imaging.tables.rows import Row
 from peerward_agent.imaging.tables.sheet import TABLES
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError
@@ -26,14 +27,20 @@ def from_class_folders(
     headers = reader.headers(list(reader.disk.files(str(source.path))))
     kinds = {f: "damaged" if isinstance(h, Unreadable) else h.kind for f, h in headers.items()}
     by_folder = _by_folder(kinds, name, zipped=is_archive(FileRef(str(source.path))))
-    if not any(kinds[file] != "clutter" for key in by_folder if key for file in by_folder[key]):
-        tables = [name(file.name) for file in headers if file.name.lower().endswith(TABLES)]
+    classes = set(map(word, (*source.labels, *(task.classes if task else ()))))
+    filled = {
+        word(folder[-1])
+        for folder, files in by_folder.items()
+        if folder and any(kinds[file] != "clutter" for file in files)
+    }
+    tables = [name(f.name) for f in by_folder.get((), ()) if f.name.lower().endswith(TABLES)]
+    # One folder beside a table is the table's images.
+    if not filled or (tables and len(filled) == 1 and not filled & classes):
         raise InputError(
-            f"{source.path} has no sub-folders of images. Give a folder with one sub-folder a "
+            f"{source.path} has no sub-folders of classes. Give a folder with one sub-folder a "
             f"class, or a label table{f' such as {tables[0]}' if tables else ''}."
         )
 
-    classes = set(map(word, (*source.labels, *(task.classes if task else ()))))
     named, clutter = [], 0
     for folder, files in by_folder.items():
         is_class = bool(folder) and word(folder[-1]) in classes
