@@ -12,7 +12,8 @@ import psutil
 import tomlkit
 
 from peerward_agent.control import requests
-from peerward_agent.control.client import NoDaemonError, call
+from peerward_agent.control.client import call
+from peerward_agent.control.rendezvous import NoDaemonError
 from peerward_agent.imaging.synthetic import CLASSES
 
 COMMAND = [sys.executable, "-m", "peerward_agent"]

@@ -19,8 +19,8 @@ def release(kind: type[Body], patients: int, minimum: int) -> None:
     """Every record passes here before it is signed."""
     if kind in LEAVES and patients < minimum:
         raise InputError(
-            f"This site would train on {patients} patients, and shares nothing that rests on"
-            f" fewer than {minimum}. Add data, or raise the training share of the split."
+            f"After the split and any exclusions, this site has {patients} patients to train on,"
+            f" and it shares nothing that rests on fewer than {minimum}. Approve with more data."
         )
 
 

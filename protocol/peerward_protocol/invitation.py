@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, cast
 
 from pydantic import Field, StrictBytes
 
@@ -85,7 +85,7 @@ def judge(
         return Refusal(reason="used")
     if set(roster.named(card.body.name)) - {card.author}:
         return Refusal(reason="name-taken")
-    return Record(card.id, card.author, card.body, card.raw)
+    return cast(Record[Card], card)
 
 
 def _checksum(data: bytes) -> bytes:

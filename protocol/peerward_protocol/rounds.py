@@ -17,6 +17,7 @@ from peerward_protocol.supply import RETRY_AFTER, Supply, derivation_of
 from peerward_protocol.values import BlobId, SiteId, digest
 
 KEPT_ROUNDS = 3
+LONGEST_REST = 240.0
 
 State = Literal["proposed", "running", "waiting", "paused", "done", "left", "failed"]
 
@@ -53,7 +54,7 @@ class Rounds:
         self._publish = publish
         self._emit = emit
         self._training = False
-        self._retry_at = 0.0
+        self._retry_at, self._rest = 0.0, RETRY_AFTER
         self._finished_at: float | None = None
 
     def advance(self) -> None:
@@ -66,15 +67,25 @@ class Rounds:
             self._linger(ready)
         else:
             base = self._supply.has_model(self.position.base, self.position.derivation, proposer)
-            if not self._mix() and base and ready:
+            if self._mix():
+                pass
+            elif base and ready:
                 self._train()
-        if self.trouble or self._supply.trouble:
+            else:
+                self.waiting_for = [proposer]
+                self.state = "running" if self._attendance.alive(proposer) else "waiting"
+        if self._resting or self._supply.trouble:
             self.state = "failed"
+
+    @property
+    def _resting(self) -> bool:
+        """Between tries at training. During one, the others wait for this site as usual."""
+        return self.trouble is not None and not self._training
 
     def trained(self, result: Trained) -> None:
         if not self._training or result.round != self.position.round:
             return
-        self._training, self.trouble = False, None
+        self._training, self.trouble, self._rest = False, None, RETRY_AFTER
         if self._me not in self._study.rounds[result.round]:
             update = Update(
                 study=self._study.id,
@@ -88,10 +99,11 @@ class Rounds:
             self._publish(update, result.patients)
 
     def training_failed(self, number: int, reason: str) -> None:
-        """The others go on without this site, which tries again."""
+        """The others go on without this site, which tries again at growing intervals."""
         if number == self.position.round:
             self._training, self.trouble = False, reason
-            self._retry_at = self._attendance.now + RETRY_AFTER
+            self._retry_at = self._attendance.now + self._rest
+            self._rest = min(2 * self._rest, LONGEST_REST)
 
     def _train(self) -> None:
         number, rounds = self.position.round, self._study.rounds
@@ -125,7 +137,7 @@ class Rounds:
                 offered = {update.author for update in updates}
                 self.state = "waiting"
                 self.waiting_for = sorted(study.approved.keys() - offered)
-        elif not expected and (published or self.trouble):  # one that cannot train still follows
+        elif not expected and (published or self._resting):  # it follows, if it cannot train
             self._mix_round(current, updates)
             return True
         return False

@@ -38,7 +38,7 @@ class ExchangeSettings(Value):
         1.0, gt=0, le=1, description="The share of its peers that a site mixes with each round."
     )
     compression: Literal["auto", "none"] = Field(
-        "auto", description='"auto" sends under a hundredth of the bytes; "none" is lossless.'
+        "auto", description='"auto" sends only the largest changes; "none" is lossless.'
     )
     rule: Literal["weighted-mean", "mean"] = Field(
         "weighted-mean", description='"weighted-mean" counts cases; "mean" counts sites.'

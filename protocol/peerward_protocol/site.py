@@ -76,6 +76,10 @@ class Site:
     def linked(self, peer: SiteId) -> bool:
         return peer in self._sync.links
 
+    def settled(self, study: StudyId) -> bool:
+        """Whether this site could stop without keeping any record of the study from its peers."""
+        return self._sync.settled(work(study))
+
     def open_invitation(self, key: CurveKey) -> bool:
         return self._clock is not None and self._clock.wall < self._stored.invitations.get(key, 0)
 

@@ -20,6 +20,12 @@ class Sync:
         self._emit = emit
         self.links: dict[SiteId, frozenset[SiteId]] = {}
         """Each linked peer, with the sites that it says it has no link to."""
+        self._claimed: dict[SiteId, dict[str, int]] = {}
+
+    def settled(self, scope: str) -> bool:
+        """Whether every linked peer of the scope has said that it holds what this site does."""
+        own = self._ledger.digests[scope]
+        return all(self._claimed.get(peer, {}).get(scope, own) == own for peer in self.links)
 
     def digests_for(self, peer: SiteId) -> dict[str, int]:
         return {s: self._ledger.digests[s] for s in self._ledger.scopes_shared_with(peer)}
@@ -39,7 +45,7 @@ class Sync:
             pending = left
 
     def compare(self, peer: SiteId, ping: Ping) -> None:
-        self.links[peer] = frozenset(ping.unlinked)
+        self.links[peer], self._claimed[peer] = frozenset(ping.unlinked), ping.digests
         for scope, digest in self.digests_for(peer).items():
             if ping.digests.get(scope, digest) != digest:
                 buckets = tuple((n, b.digest) for n, b in self._ledger.buckets[scope].items())

@@ -147,6 +147,7 @@ def test_an_excluded_patient_leaves_training_and_too_few_send_nothing(sites, tab
     first("study", "propose", study_file(tmp_path, rounds=500), "--data", tables[0])
     second("study", "approve", "tiny", "--data", tables[1], "--yes")
     eventually(lambda: second.study()["rounds_done"] >= 1)
+    assert [site["samples"] for site in first.json("study", "show", "tiny")["sites"]] == [48, 30]
 
     assert second.json("data", "exclude", patients[6], "nobody")["cases"] == {
         patients[6]: 1,

@@ -22,6 +22,10 @@ def test_the_printed_example_is_the_defaults_and_its_commented_keys_are_valid(re
     assert read(example_study_file().replace("# quorum =", "quorum =")).exchange.quorum == 2
 
 
+def test_tables_whose_keys_are_all_commented_out_change_nothing(read):
+    assert read(LEAST + "[exchange]\n# quorum = 2\n[privacy]\n# epsilon = 8.0\n") == DEFAULTS
+
+
 def test_a_file_from_notepad_reads_the_same(read):
     assert read(LEAST.replace("\n", "\r\n"), "utf-8-sig") == DEFAULTS
     with pytest.raises(InputError, match="UTF-8"):
@@ -41,7 +45,7 @@ def test_a_file_from_notepad_reads_the_same(read):
         (LEAST + "[data]\nsplit = [0.7, 0.1, 0.1]", "add up to 1"),
         (LEAST + '[model]\npretrained = "false"', "without quotes"),
         (LEAST + '[model]\nbackbone = "hf-hub:a/b"', "model.backbone"),
-        (LEAST + "[privacy]\nepsilon = 8", "not a key"),
+        (LEAST + "[privacy]\nepsilon = 8", "[privacy] must be empty"),
         (LEAST + "task\xa0= 1", r"reads 'task\xa0= 1'"),
         (LEAST + "[model]\nimage_size = 64\nimage_size = 96", "image_size"),
         ('name = "x"', '"classes" is missing'),

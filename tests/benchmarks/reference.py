@@ -30,6 +30,7 @@ seed = {seed}
 split = [1, 0, 0]
 [exchange]
 compression = "{compression}"
+[privacy]
 """
 
 

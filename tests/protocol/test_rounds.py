@@ -169,7 +169,31 @@ def test_a_study_in_which_nobody_can_train_never_counts_as_done():
     for node in net:
         node.broken = True
     net.wait(600)
-    assert {state[:2] for state in net.describe().values()} == {("failed", 1)}
+    net.until(lambda: {state[:2] for state in net.describe().values()} == {("failed", 1)}, 300)
+
+
+def test_the_slowest_site_is_waited_for_again_after_one_failure():
+    net = Simulation(3, rounds=8, propose=False)
+    for node, pace in zip(net, [60, 60, 70], strict=True):
+        node.pace = pace
+    net.propose()
+    net.approve(*"abc")
+    net["c"].broken = True
+    net.until(lambda: net["c"].rounds.state == "failed")
+    net["c"].broken = False
+    net.finish()
+    assert [mixed_sites(net, net["a"], number) for number in range(2, 9)] == [set("abc")] * 7
+
+
+def test_sites_say_that_they_wait_for_the_only_holder_of_the_first_model():
+    net = Simulation(3, propose=False)
+    net.propose()
+    net.approve("a")
+    net.wait(1)
+    net["a"].crash()
+    net.approve("b", "c")
+    net.wait(60)
+    assert net.describe() == {"b": ("waiting", 1, ["a"]), "c": ("waiting", 1, ["a"])}
 
 
 def test_a_chain_of_sites_mixes_as_if_all_were_linked():

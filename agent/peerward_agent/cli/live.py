@@ -36,7 +36,7 @@ class LiveDisplay:
         sites, steps = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
         for name, study in self._sites.items():
             at = study["activity"]
-            share = study["rounds_done"] + (at["done"] / at["total"] if at else 0)
+            share = study["rounds_done"] + (at["done"] / at["total"] if at and at["total"] else 0)
             if not at and study["waiting_for"]:
                 share += 1
             bar = ProgressBar(study["rounds"], share, width=30)

@@ -1,5 +1,6 @@
 """The `peerward` command. Each command imports what it needs when it runs, for a quick start."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -55,6 +56,9 @@ def overview(
 
 def main() -> None:
     words, yes = _with_shared_options_last(sys.argv[1:])
+    for name in "SIGTERM", "SIGHUP":  # so that scratch folders, which hold images, are deleted
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     try:
         app(words, prog_name="peerward", obj=yes)
     except PeerwardError as error:

@@ -52,7 +52,7 @@ def predict(
     from peerward_agent.report.predictions import prediction_rows, write_csv
 
     sources = [data_source(path, images, columns) for path in inputs]
-    if out and _writable(out).exists() and any(out.samefile(path) for path in inputs):
+    if out and _writable(out).resolve() in {path.resolve() for path in (Path(model), *inputs)}:
         raise InputError(f"{out} is one of the inputs. Choose another name for the predictions.")
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,

@@ -8,9 +8,8 @@ import typer
 from peerward_agent.cli.data import Columns, Images, Labels, data_source
 from peerward_agent.cli.options import Home, Json, StudyFile
 from peerward_agent.cli.output import note, print_json, print_table
+from peerward_agent.harness import MAX_SITES
 from peerward_protocol.errors import InputError
-
-MAX_SITES = 100
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the model and the report go.")]
 Compare = Annotated[

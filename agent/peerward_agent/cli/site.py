@@ -1,19 +1,18 @@
 """Making a site, getting it onto a roster, and running it."""
 
 import logging
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from peerward_agent.cli.asking import WAITING, ask
+from peerward_agent.cli.asking import ask, with_site
 from peerward_agent.cli.options import Home, Json
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.peers import print_peers
 from peerward_agent.cli.study_text import print_studies
-from peerward_agent.places import has_site, home_folder, require_site
+from peerward_agent.places import has_site, home_folder
 from peerward_protocol.errors import InputError, PeerwardError
 
 SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
@@ -55,7 +54,7 @@ def init(
 
 def invite(
     hours: Annotated[
-        float, typer.Option(min=0, max=24 * 365, help="How long the code may be used.")
+        float, typer.Option(min=0.0001, max=24 * 365, help="How long the code may be used.")
     ] = 72,
     home: Home = None,
     as_json: Json = False,
@@ -115,25 +114,23 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the site's daemon, until Ctrl-C. A new address is remembered."""
-    from peerward_agent.control import rendezvous
+    from peerward_agent.control.client import call
+    from peerward_agent.control.requests import Status
     from peerward_agent.daemon.lifetime import as_site
     from peerward_agent.daemon.serve import RunOptions, serve
 
-    folder, reach = require_site(home_folder(home)), _reach(listen, no_listen, advertise)
-    attempts = 0
-    while not (lock := rendezvous.try_lock(folder)):
-        time.sleep(0.05)
-        if (attempts := attempts + 1) >= 20 and rendezvous.find(folder):
-            raise PeerwardError(f"The site in {folder} is running already.")
-        if attempts == 60:
-            note(WAITING)
+    reach = _reach(listen, no_listen, advertise)
+    options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
+
+    def be_the_daemon(folder: Path) -> dict[str, Any]:
+        return as_site(folder, lambda agent: serve(agent, options), threads)
+
+    def refuse(folder: Path) -> dict[str, Any]:
+        raise PeerwardError(f"{call(folder, Status())['name']} is running already, in {folder}.")
+
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("peerward").setLevel(logging.INFO)
-    options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
-    try:
-        last = as_site(folder, lambda agent: serve(agent, options), threads)
-    finally:
-        lock.release()
+    last = with_site(home, be_the_daemon, refuse)
     if as_json:
         print_json(last)
 

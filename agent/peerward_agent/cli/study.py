@@ -32,6 +32,7 @@ def new(home: Home = None, as_json: Json = False) -> None:
 
 @app.command()
 def propose(
+    context: typer.Context,
     file: StudyFile,
     data: Data,
     sites: Annotated[
@@ -40,21 +41,24 @@ def propose(
     images: Images = None,
     columns: Columns = None,
     labels: Labels = None,
+    yes: Yes = False,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
     """Propose a study, and approve it for this site."""
-    from peerward_agent.control.requests import Propose
+    from peerward_agent.control.requests import Propose, Rehearse
     from peerward_agent.study_file import read_study_file
 
-    request = Propose(
+    draft = Rehearse(
         settings=read_study_file(file),
         source=data_source(data, images, columns, labels),
         sites=tuple(name for name in sites.split(",") if name.strip()),
     )
-    reply = ask_showing_progress(home, request)
-    _explain(reply)
-    _print_decision(reply["study"], "Proposed", as_json)
+    _explain(ask_showing_progress(home, draft))
+    if sys.stdin.isatty() and not (yes or context.obj or typer.confirm("Propose it?", err=True)):
+        raise PeerwardError("Nothing was proposed.")
+    request = Propose(settings=draft.settings, source=draft.source, sites=draft.sites)
+    _print_decision(ask_showing_progress(home, request)["study"], "Proposed", as_json)
 
 
 @app.command()

@@ -28,7 +28,7 @@ def print_studies(studies: list[dict[str, Any]]) -> None:
 def plan_in_words(study: dict[str, Any]) -> str:
     settings = study["settings"]
     lines = [
-        f"Study {study['name']} ({study['id'][:12]}), proposed by {study['proposer']}",
+        f"Study {study['name']}, proposed by {study['proposer']}",
         f"Classes: {', '.join(settings['classes'])} ({settings['task']})",
     ]
     for table, keys in settings.items():
@@ -37,7 +37,7 @@ def plan_in_words(study: dict[str, Any]) -> str:
             lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
     lines += ["", "Sites:"]
     for site in study["sites"]:
-        cases = f" with {site['samples']:,} cases" if site["samples"] else ""
+        cases = f" with {site['samples']:,} cases" if site.get("samples") else ""
         lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
     lines += ["", "What leaves a site that approves, encrypted, and for these sites only:"]
     lines += [f"  - {line}" for line in study["leaves"]]

@@ -1,20 +1,21 @@
 """Asks a running daemon. It answers with progress, and then with a result or an error."""
 
+import math
+import time
 from pathlib import Path
 from typing import Any
 
 import zmq
 
 from peerward_agent.control import rendezvous
+from peerward_agent.control.rendezvous import NoDaemonError
 from peerward_agent.control.requests import Envelope, Request
 from peerward_agent.progress import Progress, silent
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.identity import CurveKeys
 
-
-class NoDaemonError(PeerwardError):
-    def __init__(self) -> None:
-        super().__init__("The site's daemon is not running. Start it with `peerward run`.")
+CANCEL = b"cancel"
+ACKNOWLEDGED_WITHIN = 20.0
 
 
 def client_keys(secret: str) -> CurveKeys:
@@ -32,21 +33,35 @@ def call(home: Path, request: Request, progress: Progress = silent) -> Any:
     doorway = rendezvous.find(home)
     if doorway is None:
         raise NoDaemonError
-    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
-    with context.socket(zmq.DEALER) as socket:
+    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         configure_client(socket, client_keys(doorway.secret), doorway.server)
         socket.connect(f"tcp://127.0.0.1:{doorway.port}")
         socket.send_string(Envelope(request=request).model_dump_json())
-        while True:
-            while not socket.poll(200):
-                if lock := rendezvous.try_lock(home):
-                    lock.release()
-                if rendezvous.find(home) != doorway:
-                    raise NoDaemonError
-            reply: Any = socket.recv_json()
-            if "progress" in reply:
-                progress(*reply["progress"])
-            elif "error" in reply:
-                raise (InputError if reply["input"] else PeerwardError)(reply["error"])
-            else:
-                return reply["result"]
+        try:
+            return _await_answer(socket, home, doorway, progress)
+        except KeyboardInterrupt:
+            socket.send(CANCEL)  # or the daemon would go on to sign what the operator broke off
+            socket.linger = 1000
+            raise
+
+
+def _await_answer(
+    socket: zmq.Socket[bytes], home: Path, doorway: rendezvous.Doorway, progress: Progress
+) -> Any:
+    deadline = time.monotonic() + ACKNOWLEDGED_WITHIN
+    while True:
+        while not socket.poll(200):
+            if lock := rendezvous.try_lock(home):
+                lock.release()
+            if rendezvous.find(home) != doorway:
+                raise NoDaemonError
+            if time.monotonic() > deadline:
+                raise PeerwardError("The site's daemon does not answer. Was it suspended?")
+        deadline = math.inf
+        reply: Any = socket.recv_json()
+        if "progress" in reply:
+            progress(*reply["progress"])
+        elif "error" in reply:
+            raise (InputError if reply["input"] else PeerwardError)(reply["error"])
+        elif "result" in reply:
+            return reply["result"]

@@ -8,6 +8,10 @@ from peerward_agent.files import replacing
 from peerward_protocol.values import CurveKey, Hex32, Value
 
 
+class NoDaemonError(Exception):
+    """It has stopped, or has not started yet."""
+
+
 class Doorway(Value):
     """Whoever can read this file controls the site, so it is the owner's alone."""
 

@@ -35,11 +35,19 @@ class AddAddress(Value):
 
 
 class Rehearse(Value):
-    """Prepare the data and load the network for a study that is not proposed yet."""
+    """What proposing would mean. Nothing is signed."""
 
     kind: Literal["rehearse"] = "rehearse"
     settings: StudySettings
     source: DataSource
+    sites: tuple[str, ...] = ()
+
+
+class WarmUp(Value):
+    """Load PyTorch and the network, ahead of a study."""
+
+    kind: Literal["warm-up"] = "warm-up"
+    settings: StudySettings
 
 
 class Propose(Value):
@@ -93,6 +101,7 @@ Request = (
     | Join
     | AddAddress
     | Rehearse
+    | WarmUp
     | Propose
     | Show
     | Review

@@ -1,16 +1,18 @@
 """Answers control requests on loopback, for whoever can read the home folder's control file."""
 
+import asyncio
 import json
 import logging
 import secrets
 from typing import Any
+from weakref import WeakValueDictionary
 
 import zmq
 import zmq.asyncio
 from pydantic import ValidationError
 
 from peerward_agent.control import rendezvous
-from peerward_agent.control.client import client_keys
+from peerward_agent.control.client import CANCEL, client_keys
 from peerward_agent.control.requests import Envelope
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.handlers import answer
@@ -28,15 +30,20 @@ async def serve_control(agent: Agent) -> None:
     port = int(socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
     doorway = rendezvous.Doorway(port=port, server=keys.public, secret=secret)
     rendezvous.announce(agent.home.folder, doorway)
+    answering: WeakValueDictionary[bytes, asyncio.Task[None]] = WeakValueDictionary()
     while True:
         client, request = await socket.recv_multipart()
-        agent.spawn(_reply(agent, socket, client, request))
+        if request != CANCEL:
+            answering[client] = agent.spawn(_reply(agent, socket, client, request))
+        elif task := answering.get(client):
+            task.cancel()
 
 
 async def _reply(agent: Agent, socket: zmq.asyncio.Socket, client: bytes, data: bytes) -> None:
     def send(**reply: Any) -> None:
         socket.send_multipart([client, json.dumps(reply).encode()])
 
+    send(received=True)
     try:
         request = Envelope.model_validate_json(data).request
     except ValidationError:

@@ -16,6 +16,7 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Join: membership.join,
     requests.AddAddress: membership.add_address,
     requests.Rehearse: studies.rehearse,
+    requests.WarmUp: studies.warm_up,
     requests.Propose: studies.propose,
     requests.Show: studies.show,
     requests.Review: studies.review,

@@ -1,6 +1,7 @@
 """Being the site for a while: under the home folder's lock, in an event loop of its own."""
 
 import asyncio
+import sqlite3
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TypeVar
 from peerward_agent.control import rendezvous
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.store.home import Home
+from peerward_protocol.errors import PeerwardError
 
 T = TypeVar("T")
 
@@ -30,5 +32,11 @@ def as_site(folder: Path, work: Callable[[Agent], Awaitable[T]], threads: int | 
 
     # ZeroMQ cannot use the loop that is Windows' default.
     factory = asyncio.SelectorEventLoop if sys.platform == "win32" else None
-    with asyncio.Runner(loop_factory=factory) as runner:
-        return runner.run(main())
+    try:
+        with asyncio.Runner(loop_factory=factory) as runner:
+            return runner.run(main())
+    except sqlite3.Error as error:
+        raise PeerwardError(
+            f"The site's database in {folder} cannot be used: {error}. Check that the disk has"
+            " room. If the file is damaged, restore the folder from a backup."
+        ) from error

@@ -71,10 +71,10 @@ async def join(agent: Agent, request: requests.Join, progress: Progress) -> dict
         agent.home.db.configure(**request.config)
         refresh_card(agent)
         application = invitation.apply(agent.site.identity, agent.site.ledger.cards[agent.site.id])
-        answer = await present(agent.sockets, invitation, application)
-        if isinstance(answer, Refusal):
-            raise InputError(_REFUSALS[answer.reason])
         try:
+            answer = await present(agent.sockets, invitation, application)
+            if isinstance(answer, Refusal):
+                raise InputError(_REFUSALS[answer.reason])
             if not isinstance(answer, Welcome):
                 raise PeerError("it is not a welcome")
             agent.feed(events.Welcomed(invitation.inviter, invitation.keys.public, answer))

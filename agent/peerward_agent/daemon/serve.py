@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ from typing import Any
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.control_server import serve_control
 from peerward_agent.daemon.membership import refresh_card
+from peerward_agent.daemon.studies import find_listed
 from peerward_agent.daemon.views import describe_site, summarise_study
 from peerward_agent.network.links import Links
 from peerward_protocol.errors import PeerwardError
@@ -20,6 +22,7 @@ from peerward_protocol.values import CurveKey
 log = logging.getLogger("peerward")
 
 TICK = 0.25
+LAST_WORDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,14 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
     found: dict[CurveKey, list[str]] = {}
     if options.discovery:
         agent.spawn(_discover(agent, links, found))
+    if options.until_done:
+        agent.spawn(_stop_when_done(agent, options.until_done))
     agent.spawn(serve_control(agent))
     where = f"listening on {config.listen}" if config.listen else "dialling out only"
     log.info("%s is running, %s.", config.name, where)
     while not agent.stopped.done():
         agent.tick()
         links.maintain(_addresses(agent, found))
-        if options.until_done and _is_done(agent, options.until_done):
-            agent.stop()
         await asyncio.wait([agent.stopped], timeout=TICK)
     agent.stopped.result()
     return describe_site(agent)
@@ -79,15 +82,22 @@ async def _discover(agent: Agent, links: Links, found: dict[CurveKey, list[str]]
         log.warning("Zeroconf is off (%s). Peers are dialled at their known addresses.", error)
 
 
-def _is_done(agent: Agent, name: str) -> bool:
+async def _stop_when_done(agent: Agent, name: str) -> None:
+    """The name is looked up once: a later proposal may take the same one."""
     try:
-        study = agent.site.ledger.find_study(name)
+        study = await find_listed(agent, name)
     except UnknownStudyError:
-        return False
-    summary = summarise_study(agent, study)
-    if study.abandoned or summary["state"] == "left" or agent.site.id not in study.plan.sites:
-        raise PeerwardError(f'"{study.name}" will not finish here. {summary["detail"]}')
-    return bool(summary["state"] == "done")
+        log.info('There is no study "%s" yet. Waiting for its proposal.', name)
+        study = await find_listed(agent, name, patience=math.inf)
+    while (summary := summarise_study(agent, study))["state"] != "done":
+        if study.abandoned or summary["state"] == "left":
+            raise PeerwardError(f'"{study.name}" will not finish here. {summary["detail"]}')
+        await asyncio.sleep(TICK)
+    for _ in range(int(LAST_WORDS / TICK)):
+        if agent.site.settled(study.id):
+            break
+        await asyncio.sleep(TICK)
+    agent.stop()
 
 
 def _stop_when_told(agent: Agent, options: RunOptions) -> None:

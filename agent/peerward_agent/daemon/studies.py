@@ -6,7 +6,7 @@ from typing import Any
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
-from peerward_agent.daemon.views import describe_study
+from peerward_agent.daemon.views import describe_plan, describe_study
 from peerward_agent.files import move_into_place
 from peerward_agent.imaging.source import DataSource, Findings
 from peerward_agent.jobs.requests import LayOutNetwork, MakeFirstModel, PrepareCases
@@ -26,18 +26,21 @@ PLAN_ON_ITS_WAY = 10.0
 
 
 async def rehearse(agent: Agent, request: requests.Rehearse, progress: Progress) -> dict[str, Any]:
+    sites = _sites_of(agent, request)
     with agent.home.scratch() as folder:
         findings = await _prepare(agent, request.source, request.settings, folder, progress)
+    draft = describe_plan(agent, request.settings, agent.site.id, dict.fromkeys(sites, "undecided"))
+    return {"study": draft, "findings": findings.model_dump(mode="json")}
+
+
+async def warm_up(agent: Agent, request: requests.WarmUp, progress: Progress) -> None:
     await agent.worker.run(LayOutNetwork(request.settings), progress)
-    return findings.model_dump(mode="json")
 
 
 async def propose(agent: Agent, request: requests.Propose, progress: Progress) -> dict[str, Any]:
     settings, studies = request.settings, agent.site.ledger.studies
     made = next((s for s in studies.values() if s.plan.nonce == request.nonce), None)
-    sites = _sites_of(agent, request)
-    if not made and any(s.name.casefold() == settings.name.casefold() for s in studies.values()):
-        raise InputError(f'There is a study "{settings.name}" already. Give this one another name.')
+    sites = made.plan.sites if made else _sites_of(agent, request)
     with agent.home.scratch() as folder:
         findings = await _prepare(agent, request.source, settings, folder, progress)
         if not made:
@@ -82,7 +85,7 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
 
 
 async def decline(agent: Agent, request: requests.Decline, progress: Progress) -> dict[str, Any]:
-    study = await _find_listed(agent, request.study)
+    study = await find_listed(agent, request.study)
     if agent.site.id in study.approved:
         raise InputError(f'This site has approved "{study.name}" already.')
     agent.feed(events.Decided(Decline(study=study.id)))
@@ -126,7 +129,11 @@ async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -
     return {"cases": await asyncio.to_thread(count_cases), "excluded": len(excluded)}
 
 
-def _sites_of(agent: Agent, request: requests.Propose) -> tuple[SiteId, ...]:
+def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tuple[SiteId, ...]:
+    """The sites of a proposal, if it can be made."""
+    name = request.settings.name
+    if any(s.name.casefold() == name.casefold() for s in agent.site.ledger.studies.values()):
+        raise InputError(f'There is a study "{name}" already. Give this one another name.')
     named = [agent.roster.find(name) for name in request.sites]
     sites = {agent.site.id, *(named or agent.roster.peers)}
     if len(sites) < 2:
@@ -136,9 +143,9 @@ def _sites_of(agent: Agent, request: requests.Propose) -> tuple[SiteId, ...]:
     return tuple(sorted(sites))
 
 
-async def _find_listed(agent: Agent, name: str) -> Study:
+async def find_listed(agent: Agent, name: str, patience: float = PLAN_ON_ITS_WAY) -> Study:
     """A daemon that has just started may not have heard of the proposal yet."""
-    deadline = asyncio.get_running_loop().time() + (PLAN_ON_ITS_WAY if agent.links else 0)
+    deadline = asyncio.get_running_loop().time() + (patience if agent.links else 0)
     while True:
         try:
             study = agent.site.ledger.find_study(name)
@@ -153,7 +160,7 @@ async def _find_listed(agent: Agent, name: str) -> Study:
 
 
 async def _open_to_decide(agent: Agent, name: str) -> Study:
-    study = await _find_listed(agent, name)
+    study = await find_listed(agent, name)
     if agent.site.id in study.declined:
         raise InputError(f'This site has declined "{study.name}". It would need a new proposal.')
     return study
@@ -163,11 +170,9 @@ async def _prepare(
     agent: Agent, source: DataSource, settings: StudySettings, folder: Path, progress: Progress
 ) -> Findings:
     cache, out = cache_folder(agent.home.folder), folder / "cases"
-    job = PrepareCases(source, settings, cache, out, agent.worker.threads)
+    excluded = agent.home.db.config.excluded_patients
+    job = PrepareCases(source, settings, cache, out, agent.worker.threads, excluded)
     findings = await agent.worker.run(job, progress)
-    if findings.errors:
-        details = "`peerward data check` gives the details."
-        raise InputError("\n".join([f"{source.path} cannot be used:", *findings.errors, details]))
     release(Approval, findings.train_patients, agent.site.minimum_patients)
     return findings
 

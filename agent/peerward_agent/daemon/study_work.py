@@ -108,6 +108,7 @@ class StudyWork:
                 residual=residual if residual and residual.exists() else None,
                 cases=self._home.cases(study),
                 excluded_patients=self._home.db.config.excluded_patients,
+                minimum_patients=self._home.db.config.minimum_patients,
                 folder=folder,
             )
             done = await self._worker.run(job, progress)

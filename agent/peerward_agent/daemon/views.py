@@ -7,6 +7,7 @@ from peerward_agent.daemon.agent import Agent
 from peerward_agent.progress import Progress
 from peerward_protocol.disclosure import what_leaves
 from peerward_protocol.rounds import State
+from peerward_protocol.settings import StudySettings
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
 
@@ -24,10 +25,8 @@ def describe_site(agent: Agent) -> dict[str, Any]:
         "id": agent.site.id,
         "running": links is not None,
         "listen": config.listen,
-        "bytes_sent": links.sent.total() - agent.first_model_bytes["sent"] if links else 0,
-        "bytes_received": (
-            links.received.total() - agent.first_model_bytes["received"] if links else 0
-        ),
+        "bytes_sent": links.sent - agent.first_model_bytes["sent"] if links else 0,
+        "bytes_received": (links.received - agent.first_model_bytes["received"] if links else 0),
         "peers": sorted(peers, key=lambda peer: peer["name"]),
         "studies": [summarise_study(agent, study) for study in agent.site.ledger.studies.values()],
     }
@@ -59,16 +58,27 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
         own = updates.get(agent.site.id)
         entry["update_bytes"] = own.body.delta.size if own else None
         entry["loss"] = {agent.roster.label(site): u.body.loss for site, u in updates.items()}
-    return summarise_study(agent, study) | {
-        "proposer": agent.roster.label(study.proposer),
-        "settings": study.plan.settings.model_dump(mode="json"),
-        "sites": sorted(
-            (_describe_decision(agent, study, site) for site in study.plan.sites),
-            key=lambda site: site["name"],
-        ),
-        "dense_bytes": study.plan.layout.dense_bytes,
+    decisions = {site: _decision(agent, study, site) for site in study.plan.sites}
+    plan = describe_plan(agent, study.plan.settings, study.proposer, decisions)
+    for site in plan["sites"]:
+        site["samples"] = study.approved.get(site["id"])
+    details = {"dense_bytes": study.plan.layout.dense_bytes, "history": history}
+    return summarise_study(agent, study) | plan | details
+
+
+def describe_plan(
+    agent: Agent, settings: StudySettings, proposer: SiteId, decisions: dict[SiteId, str]
+) -> dict[str, Any]:
+    sites = [
+        {"name": agent.roster.label(site), "id": site, "decision": decision}
+        for site, decision in decisions.items()
+    ]
+    return {
+        "name": settings.name,
+        "proposer": agent.roster.label(proposer),
+        "settings": settings.model_dump(mode="json"),
+        "sites": sorted(sites, key=lambda site: site["name"]),
         "leaves": what_leaves(),
-        "history": history,
     }
 
 
@@ -89,16 +99,12 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, list[SiteI
     return part.rounds.state, part.rounds.trouble or part.supply.trouble, part.rounds.waiting_for
 
 
-def _describe_decision(agent: Agent, study: Study, site: SiteId) -> dict[str, Any]:
-    decision = "undecided"
+def _decision(agent: Agent, study: Study, site: SiteId) -> str:
     if agent.site.id not in study.plan.sites:
-        decision = "unknown"
-    elif site in study.approved:
-        decision = "approved"
-    elif site in study.declined:
-        decision = "declined"
-    label, samples = agent.roster.label(site), study.approved.get(site)
-    return {"name": label, "id": site, "decision": decision, "samples": samples}
+        return "unknown"
+    if site in study.approved:
+        return "approved"
+    return "declined" if site in study.declined else "undecided"
 
 
 def _describe_peer(agent: Agent, peer: SiteId) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Worker:
         self._pipe: Any = None
         self._starting = threading.Lock()
         self._closed = False
+        self._jobs = 0
 
     async def run(self, job: Job[Result], progress: Progress) -> Result:
         """Cancelling this stops the job at its next report of progress."""
@@ -33,9 +34,13 @@ class Worker:
                 lambda: None if stop.is_set() else progress(step, done, total)
             )
 
+        if self._jobs:
+            progress("Waiting for the training in progress", 0, 0)
+        self._jobs += 1
         try:
             return await loop.run_in_executor(self._queue, self._exchange, job, relay, stop)
         finally:
+            self._jobs -= 1
             stop.set()
 
     def close(self) -> None:

@@ -1,1 +1,3 @@
 """Several real agents on one machine."""
+
+MAX_SITES = 100

@@ -43,6 +43,8 @@ def prepare_demo(out: Path, compare: bool, progress: Progress) -> Simulation:
         by_class = dict(zip(CLASSES, counts, strict=True))
         tables.append(write_site(out / "synthetic" / name, by_class, seed=number, scanner=number))
     progress("Generating synthetic chest images", len(_COUNTS), len(_COUNTS))
-    (out / "study.toml").write_text(STUDY_FILE, encoding="utf-8")
+    (out / "synthetic" / "study.toml").write_text(STUDY_FILE, encoding="utf-8")
     *sites, test = (DataSource(path=table.absolute()) for table in tables)
-    return Simulation(read_study_file(out / "study.toml"), sites, out, test=test, compare=compare)
+    return Simulation(
+        read_study_file(out / "synthetic" / "study.toml"), sites, out, test=test, compare=compare
+    )

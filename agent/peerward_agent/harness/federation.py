@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.control.client import NoDaemonError, call
+from peerward_agent.control.client import call
+from peerward_agent.control.rendezvous import NoDaemonError
 from peerward_agent.network.interfaces import free_addresses
 from peerward_agent.progress import Progress, silent
 from peerward_agent.store.config import Config

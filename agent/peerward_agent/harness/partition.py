@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from peerward_agent.harness import MAX_SITES
 from peerward_agent.imaging.cases import Case, Cases
 from peerward_protocol.errors import InputError
 
@@ -51,14 +52,19 @@ class Partition:
     def _by_column(self, patients: Patients, column: str) -> list[Patients]:
         hands: defaultdict[str, Patients] = defaultdict(list)
         for patient in patients:
-            hands[patient[0].columns[column].strip().casefold()].append(patient)
-        if "" in hands:
-            raise InputError(f'{hands[""][0][0].image} has nothing in the column "{column}".')
-        if len(hands) < 2 or self.sites not in (None, len(hands)):
+            value, *others = {case.columns[column].strip().casefold() for case in patient}
+            if others or not value:
+                raise InputError(
+                    f'The patient of {patient[0].image} needs one value in the column "{column}".'
+                )
+            hands[value].append(patient)
+        if not 2 <= len(hands) <= MAX_SITES or self.sites not in (None, len(hands)):
             raise InputError(
                 f'The column "{column}" has {len(hands)} different values, and must have one for'
-                f" each of {self.sites or 'two or more'} sites."
+                f" each of {self.sites or f'2 to {MAX_SITES}'} sites."
             )
+        if small := [value for value, hand in hands.items() if len(hand) < FEWEST_PATIENTS]:
+            raise InputError(f'Under {FEWEST_PATIENTS} patients have "{small[0]}" in "{column}".')
         return [hands[value] for value in sorted(hands)]
 
     def _by_class(self, patients: Patients, rng: np.random.Generator) -> list[Patients]:

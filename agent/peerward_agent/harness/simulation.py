@@ -16,8 +16,9 @@ from peerward_agent.harness.federation import LocalSite, at_once, federation
 from peerward_agent.harness.partition import Partition
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
-from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.model_file import read_model
+from peerward_agent.jobs.prepare import prepare_cases
+from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.progress import Progress
 from peerward_agent.report.page import simulation_page
 from peerward_agent.store.home import cases_file
@@ -72,9 +73,8 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
 def _read_all(source: DataSource, job: Simulation, scratch: Path, display: Display) -> Cases:
     """Every case of the data, whatever its side of the split."""
     out = scratch / "cases"
-    findings = ingest(source, job.settings, scratch / "cache", out, display.progress)
-    if findings.errors:
-        raise InputError("\n".join([f"{source.path} cannot be used:", *findings.errors]))
+    prepare = PrepareCases(source, job.settings, scratch / "cache", out, None, frozenset())
+    findings = prepare_cases(prepare, display.progress)
     _pass_on(source.path.name, findings.model_dump(), display)
     return Cases.load(out)
 
@@ -101,25 +101,23 @@ def _start(
     scratch: Path,
     display: Display,
 ) -> tuple[str, Cases | None]:
-    """Propose and approve. All sites read their data and load PyTorch at the same time."""
+    """Propose and approve. All sites load PyTorch at the same time."""
     others = list(zip(sites, sources, strict=True))[1:]
     proposing = partial(sites[0].ask, requests.Propose(settings=job.settings, source=sources[0]))
-    rehearsals = [
-        partial(site.ask, requests.Rehearse(settings=job.settings, source=source))
-        for site, source in others
-    ]
 
     def read_test() -> Cases | None:
         test = _read_all(job.test, job, scratch, display) if job.test else None
         display.progress(f"Starting {len(sites)} sites", 0, 0)
         return test
 
-    proposed, *rehearsed, test = at_once([proposing, *rehearsals], meanwhile=read_test)
-    if not job.partition:
-        for site, findings in zip(sites, [proposed["findings"], *rehearsed], strict=True):
-            _pass_on(site.name, findings, display)
+    warm_ups = [partial(site.ask, requests.WarmUp(settings=job.settings)) for site, _ in others]
+    proposed, *_, test = at_once([proposing, *warm_ups], meanwhile=read_test)
     study = proposed["study"]["id"]
-    at_once([partial(s.ask, requests.Approve(study=study, source=data)) for s, data in others])
+    approvals = [partial(s.ask, requests.Approve(study=study, source=data)) for s, data in others]
+    *approved, _ = at_once(approvals)
+    if not job.partition:
+        for site, reply in zip(sites, [proposed, *approved], strict=True):
+            _pass_on(site.name, reply["findings"], display)
     return study, test
 
 
@@ -131,6 +129,11 @@ def _held_out(job: Simulation, test: Cases | None, own: list[Cases], display: Di
     unseen = cases.select(index for index, case in enumerate(cases) if case.id not in seen)
     if len(unseen) < len(cases):
         display.say(f"Not scored, as a site trains on them: {len(cases) - len(unseen):,} images.")
+    if shared := {c.patient for c in unseen} & {c.patient for c in pooled.part("train")}:
+        display.say(
+            f"Patient ids in both the test and the training data: {len(shared):,}. If they are the"
+            " same people, the scores will be too high."
+        )
     if not unseen and (job.compare or job.test):
         raise InputError(
             "There is nothing to score on. Give --test images that no site trains on, or give"
@@ -201,9 +204,14 @@ def _score(
 ) -> dict[str, Any]:
     from peerward_agent.jobs.predict import evaluate, open_network
     from peerward_agent.jobs.train import train_apart
+    from peerward_agent.learning.trainer import DivergedError
 
     def apart(step: str, cases: Cases) -> dict[str, float | None]:
-        network = train_apart(job.settings, cases.part("train"), lambda _, *at: progress(step, *at))
+        try:
+            training = cases.part("train")
+            network = train_apart(job.settings, training, lambda _, *at: progress(step, *at))
+        except DivergedError:
+            return dict.fromkeys(federated)
         return evaluate(network, test, job.settings.multi_label, progress)
 
     federated = evaluate(open_network(read_model(model)), test, job.settings.multi_label, progress)

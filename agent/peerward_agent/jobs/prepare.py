@@ -1,10 +1,28 @@
 """Ingest, as a job for the worker."""
 
+from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import Findings
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.progress import Progress
+from peerward_protocol.errors import InputError
 
 
 def prepare_cases(job: PrepareCases, progress: Progress) -> Findings:
-    return ingest(job.source, job.settings, job.cache, job.out, progress, workers=job.workers)
+    """Refuses data that a study cannot use. The training counts leave excluded patients out."""
+    findings = ingest(job.source, job.settings, job.cache, job.out, progress, workers=job.workers)
+    if findings.errors:
+        details = "`peerward data check` gives the details."
+        heading = f"{job.source.path} cannot be used:"
+        raise InputError("\n".join([heading, *findings.errors, details]))
+    if not job.excluded_patients:
+        return findings
+    left = Cases.load(job.out).part("train").without_patients(job.excluded_patients)
+    withdrawn = f"Training cases withdrawn by `data exclude`: {findings.train_cases - len(left)}."
+    return findings.model_copy(
+        update={
+            "train_cases": len(left),
+            "train_patients": len({case.patient for case in left}),
+            "warnings": [*findings.warnings, withdrawn],
+        }
+    )

@@ -25,6 +25,7 @@ class PrepareCases(Job[Findings]):
     cache: Path
     out: Path
     workers: int | None
+    excluded_patients: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -70,4 +71,5 @@ class TrainRound(Job[TrainedRound]):
     residual: Path | None
     cases: Path
     excluded_patients: frozenset[str]
+    minimum_patients: int
     folder: Path

@@ -12,11 +12,12 @@ from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.requests import TrainedRound, TrainRound
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
-from peerward_agent.learning.trainer import train
+from peerward_agent.learning.trainer import DivergedError, train
 from peerward_agent.progress import Progress
 from peerward_protocol import codecs
-from peerward_protocol.errors import PeerwardError
+from peerward_protocol.disclosure import release
 from peerward_protocol.plan import Blob
+from peerward_protocol.records import Update
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import digest
 
@@ -24,8 +25,8 @@ from peerward_protocol.values import digest
 def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     settings = job.plan.settings
     cases = Cases.load(job.cases).part("train").without_patients(job.excluded_patients)
-    if len(cases) < 2:
-        raise PeerwardError("Too few training cases are left at this site.")
+    patients = len({case.patient for case in cases})
+    release(Update, patients, job.minimum_patients)  # or the whole round would be in vain
     network = _network(settings, job.fixed)
     base = np.fromfile(job.base, codecs.FLOAT)
     network.load_vector(base)
@@ -36,7 +37,7 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     delta = network.vector()
     delta -= base
     if not np.isfinite(delta).all():
-        raise PeerwardError("Training diverged. Propose the study with a lower learning_rate.")
+        raise DivergedError
     if settings.exchange.compression == "none":
         data = codecs.encode_dense(delta)
     else:
@@ -45,7 +46,6 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
         data = codecs.encode_sparse(job.plan.layout, delta)
         (job.folder / "residual").write_bytes(delta.data)
     (job.folder / "delta").write_bytes(data)
-    patients = len({case.patient for case in cases})
     return TrainedRound(Blob(id=digest(data), size=len(data)), len(cases), patients, loss, seconds)
 
 

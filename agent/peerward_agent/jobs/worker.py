@@ -11,7 +11,7 @@ from typing import Any
 
 from peerward_agent.files import describe
 from peerward_agent.jobs.requests import Job
-from peerward_protocol.errors import PeerwardError
+from peerward_protocol.errors import InputError, PeerwardError
 
 STOP = "stop"
 
@@ -45,7 +45,7 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
 def _portable(error: Exception) -> PeerwardError:
     """An error that the parent can show without importing what raised it."""
     if isinstance(error, PeerwardError):
-        return error
+        return (InputError if isinstance(error, InputError) else PeerwardError)(str(error))
     if isinstance(error, OSError) and error.strerror:
         return PeerwardError(describe(error))
     traceback.print_tb(error.__traceback__)  # to the log, so without a message that may quote data

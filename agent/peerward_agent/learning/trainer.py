@@ -17,6 +17,11 @@ from peerward_protocol.settings import StudySettings
 DECAY_SHARE = 0.4
 
 
+class DivergedError(PeerwardError):
+    def __str__(self) -> str:
+        return "Training diverged. Propose the study with a lower learning_rate."
+
+
 def rate_at(share_done: float) -> float:
     """The full rate, then straight down to nothing over the study's last part.
 
@@ -67,5 +72,5 @@ def train(
     optimiser.zero_grad()
     mean_loss = float(total) / len(cases)
     if not math.isfinite(mean_loss):
-        raise PeerwardError("Training diverged. Propose the study with a lower learning_rate.")
+        raise DivergedError
     return mean_loss

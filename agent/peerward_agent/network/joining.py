@@ -7,7 +7,7 @@ import zmq.asyncio
 
 from peerward_agent.network.sockets import Sockets
 from peerward_protocol import messages
-from peerward_protocol.errors import PeerError, PeerwardError
+from peerward_protocol.errors import PeerwardError
 from peerward_protocol.invitation import Invitation
 
 PATIENCE = 15.0
@@ -42,8 +42,6 @@ async def present(
             " runs `peerward run`, and that firewalls let this machine reach that address."
             " The invitation has not been used up."
         ) from error
-    except PeerError as error:
-        raise PeerwardError(f"The inviting site's answer is of no use: {error}.") from error
     finally:
         for task in tasks:
             task.cancel()

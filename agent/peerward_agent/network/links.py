@@ -6,7 +6,6 @@ seconds and the listener echoes it, because ZeroMQ's own heartbeats break long t
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,8 +52,7 @@ class Links:
         on_link: Callable[[CurveKey, bool], None],
         on_message: Callable[[CurveKey, bytes], None],
     ) -> None:
-        self.sent: Counter[CurveKey] = Counter()
-        self.received: Counter[CurveKey] = Counter()
+        self.sent = self.received = 0
         self._sockets = sockets
         self._keys = keys
         self._spawn = spawn
@@ -106,7 +104,7 @@ class Links:
         except zmq.ZMQError:
             return  # an address that ZeroMQ cannot parse is one that does not answer
         await route.socket.send(b"")
-        self.sent[route.key] += wire_size(0)
+        self.sent += wire_size(0)
         route.socket.linger = 2000
         while True:
             self._arrived(route, await route.socket.recv())
@@ -114,7 +112,7 @@ class Links:
 
     def _arrived(self, route: _Route, data: bytes) -> None:
         route.heard, route.broken = time.monotonic(), False
-        self.received[route.key] += wire_size(len(data))
+        self.received += wire_size(len(data))
         live = self._live.setdefault(route.key, [])
         if route not in live:
             live.append(route)
@@ -129,7 +127,7 @@ class Links:
         if sending.exception():
             route.broken = True
             return False
-        self.sent[route.key] += wire_size(len(data))
+        self.sent += wire_size(len(data))
         return True
 
     def _drop(self, route: _Route) -> None:

@@ -62,7 +62,7 @@ class Blobs:
         for path in self._folder.iterdir():
             if path.stem not in keep:
                 with suppress(PermissionError):  # open, on Windows: the next round removes it
-                    path.unlink()
+                    path.unlink(missing_ok=True)
 
     def _part(self, blob: BlobId) -> Path:
         return self._folder / f"{blob}.part"

@@ -4,7 +4,11 @@ import sqlite3
 
 import pytest
 
+from peerward_agent.control.client import call
+from peerward_agent.control.requests import Propose
+from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import write_site
+from peerward_agent.study_file import read_study_file
 from tests.sites import eventually, peerward, study_file
 
 
@@ -70,6 +74,25 @@ def test_a_home_from_a_later_version_is_left_alone(alone):
     with sqlite3.connect(alone.home / "site.db") as db:
         db.execute("PRAGMA user_version = 99")
     assert "Upgrade Peerward" in alone("status", status=1).stderr
+
+
+def test_a_damaged_database_is_named(alone):
+    (alone.home / "site.db").write_bytes(b"not a database" * 100)
+    assert "backup" in alone("status", status=1).stderr
+
+
+def test_a_proposal_that_is_broken_off_is_not_signed(sites, tables, tmp_path):
+    north, file = sites.first("north"), study_file(tmp_path)
+    sites.joined(north, "south").stop()
+    request = Propose(settings=read_study_file(file), source=DataSource(path=tables[0]))
+
+    def press_ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        call(north.home, request, press_ctrl_c)
+    north("study", "propose", study_file(tmp_path, "second"), "--data", tables[0])
+    assert [study["name"] for study in north.status()["studies"]] == ["second"]
 
 
 def test_a_study_is_proposed_and_declined_with_care(sites, tables, tmp_path):

@@ -11,7 +11,7 @@ from peerward_protocol.errors import InputError
 def case(number):
     patient = number // 2
     labels = tuple(int(patient % 3 == kind) for kind in range(3))
-    columns = {"ward": " East" if patient % 5 else "west"}
+    columns = {"ward": " East" if patient % 5 else "west", "bed": str(patient), "n": str(number)}
     return Case(str(number), f"p{patient}", labels, "train", "", (), None, "", 0, 1, columns)
 
 
@@ -45,6 +45,8 @@ def test_iid_is_even_and_dirichlet_is_not():
         (3, "random", "--split is"),
         (None, "iid", "--sites N"),
         (3, "column:ward", "2 different values"),
+        (None, "column:bed", "2 to 100 sites"),
+        (None, "column:n", "needs one value"),
         (200, "iid", "fewer sites"),
     ],
 )

@@ -89,7 +89,8 @@ def test_test_images_that_a_site_trains_on_are_not_scored(tables, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("how", "after"), [(signal.SIGINT, "Starting"), (signal.SIGINT, "Round"), (9, "Round")]
+    ("how", "after"),
+    [(signal.SIGINT, "Starting"), (signal.SIGINT, "Round"), (15, "Starting"), (9, "Round")],
 )
 def test_ctrl_c_or_a_kill_leaves_no_process_behind(tables, tmp_path, how, after):
     command = ["simulate", study_file(tmp_path, rounds=5000), *site_options(tables[:2])]
@@ -113,6 +114,6 @@ def test_ctrl_c_or_a_kill_leaves_no_process_behind(tables, tmp_path, how, after)
             os.killpg(harness.pid, how)
         assert "Traceback" not in harness.stderr.read()
     eventually(lambda: all(map(has_ended, children)), 10)
-    if how == signal.SIGINT:
+    if how != 9:
         assert harness.returncode == 130
         assert [path.name for path in (tmp_path / "out").iterdir()] == ["logs"]
