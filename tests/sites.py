@@ -99,6 +99,9 @@ class Site:
     def study(self):
         return eventually(lambda: self.status()["studies"])[0]
 
+    def show(self, study):
+        return call(self.home, requests.Show(study=study))
+
     def online(self):
         return {peer["name"] for peer in self.status()["peers"] if peer["online"]}
 

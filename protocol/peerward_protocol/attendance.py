@@ -1,6 +1,6 @@
 """Which sites of a study are worth waiting for."""
 
-from collections.abc import Container
+from collections.abc import Callable
 
 from peerward_protocol.records import Presence, Record
 from peerward_protocol.values import SiteId
@@ -11,11 +11,10 @@ ABSENT_AFTER = 30.0
 class Attendance:
     """Every site gets the benefit of the doubt at first, so that a restart skips nobody."""
 
-    def __init__(self, linked: Container[SiteId], now: float) -> None:
+    def __init__(self, attending: Callable[[SiteId], bool], now: float) -> None:
         self.now = now
         self.latest: dict[SiteId, Record[Presence]] = {}
-        self._linked = linked
-        self._since = now
+        self._attending = attending
         self._heard: dict[SiteId, float] = {}
         self._beats: dict[tuple[SiteId, str], int] = {}
 
@@ -27,12 +26,20 @@ class Attendance:
             self._heard[record.author] = self.now
             self.latest[record.author] = record
 
+    def forget_silences(self) -> None:
+        """They say nothing of the others if it was this site that was not listening."""
+        self._heard.clear()
+
     def alive(self, site: SiteId) -> bool:
-        return site in self._linked or self.now - self._heard.get(site, self._since) < ABSENT_AFTER
+        heard = self._heard.setdefault(site, self.now)
+        return self.now - heard < ABSENT_AFTER or self._attending(site)
+
+    def offers(self, site: SiteId, number: int) -> bool:
+        """Whether the site's update for this round, if it signs one, can be had."""
+        said = self.latest.get(site)
+        return self.alive(site) and not (said and said.body.skipped >= number)
 
     def expected(self, site: SiteId, number: int) -> bool:
         """Whether the site's update for this round is still to come."""
         said = self.latest.get(site)
-        return self.alive(site) and not (
-            said and (said.body.stalled or said.body.skipped >= number)
-        )
+        return self.offers(site, number) and not (said and said.body.stalled)

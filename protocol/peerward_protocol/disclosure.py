@@ -6,7 +6,10 @@ from peerward_protocol.records import Approval, Body, Update
 MINIMUM_PATIENTS = 10
 
 LEAVES: dict[type[Body], tuple[str, ...]] = {
-    Approval: ("The number of cases that this site trains on.",),
+    Approval: (
+        "The number of cases that this site trains on, and a fingerprint of them that tells"
+        " others nothing.",
+    ),
     Update: (
         "Each round, the change that training here made to the model's weights and statistics."
         " A determined site of the study may be able to learn about training images from it.",

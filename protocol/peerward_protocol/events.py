@@ -66,6 +66,14 @@ class Decided:
 
 
 @dataclass(frozen=True)
+class Restricted:
+    """All that the operator has paused or removed. Neither is told to any peer."""
+
+    paused: frozenset[StudyId]
+    removed: frozenset[SiteId]
+
+
+@dataclass(frozen=True)
 class BlobStored:
     study: StudyId
     blob: BlobId
@@ -73,7 +81,7 @@ class BlobStored:
 
 @dataclass(frozen=True)
 class BlobSpoilt:
-    """What was fetched does not match its hash, and was deleted."""
+    """A blob, just fetched or held before, is gone or did not match its hash and was deleted."""
 
     study: StudyId
     blob: BlobId
@@ -124,6 +132,7 @@ Event = (
     | Applied
     | Welcomed
     | Decided
+    | Restricted
     | BlobStored
     | BlobSpoilt
     | Trained

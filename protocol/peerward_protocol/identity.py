@@ -1,5 +1,6 @@
 """A site is its signing key. Its link key is derived from the same secret."""
 
+import hmac
 from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidSignature
@@ -33,6 +34,11 @@ class Identity:
         self._signing = Ed25519PrivateKey.from_private_bytes(_derive(secret, "signing"))
         self.site: SiteId = self._signing.public_key().public_bytes_raw().hex()
         self.curve = CurveKeys.derive(secret, "link")
+        self._fingerprinting = _derive(secret, "fingerprint")
+
+    def fingerprint(self, data: bytes) -> str:
+        """Keyed, or a peer could use it to confirm a guess at the data."""
+        return hmac.digest(self._fingerprinting, data, "sha256").hex()
 
     def sign(self, data: bytes) -> bytes:
         return self._signing.sign(data)

@@ -81,7 +81,7 @@ def judge(
         raise PeerError("an application to join is not the applicant's own")
     if wall_time >= expiries.get(key, 0):
         return Refusal(reason="expired")
-    if roster.admitted_by.get(key, card.author) != card.author:
+    if roster.admitted_by.get(key, card.author) != card.author or card.author in roster.removed:
         return Refusal(reason="used")
     if set(roster.named(card.body.name)) - {card.author}:
         return Refusal(reason="name-taken")

@@ -39,6 +39,8 @@ class Ledger:
         self.buckets: defaultdict[str, dict[int, Bucket]] = defaultdict(dict)
         self.digests: defaultdict[str, int] = defaultdict(int)
         self.cards: dict[SiteId, Record[Card]] = {}
+        self.closed: set[StudyId] = set()
+        """Studies in which this site neither sends nor takes anything for now."""
         self._ids: set[RecordId] = set()
 
     def __contains__(self, record: Record[Body]) -> bool:
@@ -63,14 +65,32 @@ class Ledger:
         for study in self.studies.values():
             if self.me in study.plan.sites and peer in study.plan.sites:
                 scopes.append(_decisions(study.id))
-            if self.me in study.approved and peer in study.approved:
+            if {self.me, peer} <= study.members and study.id not in self.closed:
                 scopes.append(work(study.id))
         return scopes
 
+    def successors(self, study: Study) -> list[Study]:
+        """The amendments of a study that this site has approved, or still may."""
+        return [
+            other
+            for other in self.studies.values()
+            if other.plan.follows == study.id
+            and self.me in other.plan.sites
+            and (other.updates or not (other.abandoned or self.me in other.declined))
+        ]
+
+    def replacement(self, study: Study) -> Study | None:
+        return next((s for s in self.successors(study) if self.me in s.approved), None)
+
     def find_study(self, name_or_id: str) -> Study:
-        """By id, else by name, else by the start of its id."""
+        """By id, else by name, else by the start of its id. A name means the latest amendment."""
         wanted, studies = name_or_id.strip().casefold(), self.studies.values()
         found = [s for s in studies if wanted in (s.id, s.name.casefold())]
+        if len(found) > 1:
+            live = {other.id for study in found for other in self.successors(study)}
+            found = [
+                s for s in found if not self.successors(s) and (s.id in live or not s.plan.follows)
+            ]
         found = found or [s for s in studies if len(wanted) >= 6 and s.id.startswith(wanted)]
         if len(found) == 1:
             return found[0]

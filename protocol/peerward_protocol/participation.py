@@ -1,7 +1,8 @@
 """One site's part in one study that it approved: its rounds, and the blobs that they need."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from peerward_protocol.attendance import Attendance
 from peerward_protocol.effects import Complain, Emit, Position, Prune
@@ -14,11 +15,13 @@ from peerward_protocol.events import (
     Trained,
     TrainingFailed,
 )
+from peerward_protocol.ledger import work
 from peerward_protocol.messages import Chunk, Lack, Want
 from peerward_protocol.records import Final, Update
 from peerward_protocol.rounds import KEPT_ROUNDS, Rounds
 from peerward_protocol.study import Study
 from peerward_protocol.supply import Supply
+from peerward_protocol.sync import Sync
 from peerward_protocol.transfer import Transfer, Wanted
 from peerward_protocol.values import BlobId, SiteId
 
@@ -40,19 +43,21 @@ class Participation:
         me: SiteId,
         study: Study,
         stored: StoredStudy,
-        links: Mapping[SiteId, frozenset[SiteId]],
+        sync: Sync,
         now: float,
         publish: Callable[[Update | Final, int], None],
         emit: Emit,
     ) -> None:
         self.study = study
-        self.attendance = Attendance(links, now)
+        self.attendance = Attendance(partial(sync.attends, work(study.id)), now)
         self.transfer = Transfer(study.id, stored.held, stored.partial, emit)
         self.supply = Supply(study, self.transfer.held, emit)
-        position = stored.position or Position(round=1, base=study.plan.first_model)
+        position = stored.position or Position(
+            round=study.plan.first_round, base=study.plan.first_model
+        )
         self.rounds = Rounds(me, study, position, self.supply, self.attendance, publish, emit)
         self._me = me
-        self._links = links
+        self._links = sync.links
         self._emit = emit
         self._relaying: dict[BlobId, float] = {}
         self.transfer.tick(now, [])
@@ -89,6 +94,8 @@ class Participation:
     def receive(self, peer: SiteId, message: Want | Lack | Chunk) -> None:
         if not isinstance(message, Want):
             self.transfer.receive(peer, message)
+        elif self.study.plan.follows and self.study.undecided:
+            pass  # an amendment's first model comes from patients of sites that may yet decline
         elif not self.transfer.serve(peer, message) and self._links[peer] & self._links.keys():
             # This site reaches one that the peer cannot, so it fetches on the peer's behalf.
             self._relaying[message.blob] = self.attendance.now + RELAY_FOR
@@ -99,9 +106,13 @@ class Participation:
         while True:
             before = self.rounds.position, self.study.finals.get(self._me)
             self.supply.begin(self.attendance.now)
-            if not self.study.started:
-                self.supply.has_blob(plan.fixed.id, plan.fixed.size, self.study.proposer)
-                self.supply.has_model(plan.first_model, (), self.study.proposer)
+            if self.study.undecided:
+                if not plan.follows:
+                    self.supply.has_blob(plan.fixed.id, plan.fixed.size, self.study.proposer)
+                    self.supply.has_model(plan.first_model, (), self.study.proposer)
+                break
+            if self.study.abandoned and not self.study.finals:
+                self.rounds.stop_training()
                 break
             self.rounds.advance()
             if self.rounds.position != before[0]:
@@ -115,6 +126,11 @@ class Participation:
                 if blob in self._relaying:
                     self.supply.has_blob(blob, wanted.size, wanted.holder)
         self.transfer.pursue(self.supply.wanted, self._peers())
+
+    def rest(self) -> None:
+        """Instead of `advance`, while the study is closed at this site."""
+        self.rounds.stop_training()
+        self.attendance.forget_silences()
 
     def _published(self) -> dict[BlobId, Wanted]:
         """The blobs that recent records name: all that is worth keeping, or passing on."""
@@ -131,4 +147,4 @@ class Participation:
         return blobs
 
     def _peers(self) -> list[SiteId]:
-        return [peer for peer in self._links if peer in self.study.approved]
+        return [peer for peer in self._links if peer in self.study.members]

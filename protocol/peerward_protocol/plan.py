@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from peerward_protocol.settings import StudySettings
-from peerward_protocol.values import BlobId, Count, Hex32, SiteId, Value
+from peerward_protocol.values import BlobId, Count, Hex32, SiteId, StudyId, Value
 
 MAX_SITES = 1000
 
@@ -61,6 +61,9 @@ class Plan(Value):
     first_model: BlobId
     fixed: Blob
     """The network's other tensors, which no round changes, as safetensors."""
+    follows: StudyId | None = None
+    """The study that this one amends. The first model is then one of that study's."""
+    first_round: Count = Field(default=1, ge=1)
     nonce: Hex32
     """Makes the same proposal, made twice, two studies."""
 
@@ -68,6 +71,8 @@ class Plan(Value):
     def _can_be_run(self) -> Self:
         if len(set(self.sites)) < len(self.sites):
             raise ValueError("a site is listed twice")
+        if self.first_round > self.settings.training.rounds:
+            raise ValueError("no round is left")
         if isinstance(self.settings.model.pretrained, str):
             raise ValueError("a plan names no file of any site")
         return self

@@ -56,13 +56,27 @@ class Application(Value):
     invitation: CurveKey
 
 
+class Terms(Value):
+    """What an operator puts on record with an approval."""
+
+    by: Name | None = None
+    ethics: Name | None = None
+    until: int | None = Field(default=None, ge=86_400, lt=32_503_680_000)
+    """When the site stops sending, in seconds since 1970 on its own clock."""
+
+
 class Approval(Value):
     kind: Literal["approval"] = "approval"
     study: StudyId
     samples: Count = Field(ge=1)
+    fingerprint: Hex32
+    """Of the approved cases and labels, under a key that only the author has."""
+    terms: Terms = Field(default_factory=Terms)
 
 
 class Decline(Value):
+    """For good. After an approval, it means that the site has left."""
+
     kind: Literal["decline"] = "decline"
     study: StudyId
 

@@ -9,6 +9,8 @@ class Roster:
     def __init__(self, me: SiteId) -> None:
         self.me = me
         self.sites = {me}
+        self.removed: set[SiteId] = set()
+        """Keys that this site refuses, whoever vouches for them."""
         self.cards: dict[SiteId, Card] = {}
         self.admitted_by: dict[CurveKey, SiteId] = {}
         """The site that this one admitted with each invitation."""
@@ -16,7 +18,7 @@ class Roster:
 
     @property
     def peers(self) -> list[SiteId]:
-        return sorted(self.cards.keys() - {self.me})
+        return sorted(self.cards.keys() - self.removed - {self.me})
 
     def admit(self, author: SiteId, admission: Admission) -> None:
         self.sites.add(admission.site)
@@ -31,24 +33,26 @@ class Roster:
             self._by_curve.setdefault(card.curve, author)
 
     def site_of(self, curve: CurveKey) -> SiteId | None:
-        return self._by_curve.get(curve)
+        site = self._by_curve.get(curve)
+        return None if site in self.removed else site
 
     def named(self, name: str) -> list[SiteId]:
-        return [s for s, card in self.cards.items() if card.name.casefold() == name.casefold()]
+        sites = self.cards.keys() - self.removed
+        return [site for site in sites if self.cards[site].name.casefold() == name.casefold()]
 
     def label(self, site: SiteId) -> str:
         """The site's name, with the start of its key where the name alone would mislead."""
         if site not in self.cards:
             return site[:8]
         name = self.cards[site].name
-        return name if len(self.named(name)) == 1 else f"{name}#{site[:8]}"
+        return name if self.named(name) == [site] else f"{name}#{site[:8]}"
 
     def find(self, label: str) -> SiteId:
-        labels = {self.label(site).casefold(): site for site in self.cards}
+        labels = {self.label(site).casefold(): site for site in (self.me, *self.peers)}
         try:
             return labels[label.strip().casefold()]
         except KeyError:
-            known = ", ".join(sorted(map(self.label, self.cards)))
+            known = ", ".join(sorted(map(self.label, labels.values())))
             raise InputError(f'No site is called "{label}". The roster has: {known}.') from None
 
 

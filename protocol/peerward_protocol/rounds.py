@@ -61,21 +61,33 @@ class Rounds:
         self.state, self.waiting_for = "running", []
         plan, proposer = self._study.plan, self._study.proposer
         ready = self._supply.has_blob(plan.fixed.id, plan.fixed.size, proposer)
+        ready &= self._supply.has_model(self.position.base, self.position.derivation, proposer)
         if closing := self._study.closing():
-            self._take_result(closing, ready)
+            self._take_result(closing)
         elif self.position.round > self._study.last_round:
-            self._linger(ready)
+            self._linger()
+        elif self._mix():
+            pass
+        elif ready:
+            self._train()
         else:
-            base = self._supply.has_model(self.position.base, self.position.derivation, proposer)
-            if self._mix():
-                pass
-            elif base and ready:
-                self._train()
-            else:
-                self.waiting_for = [proposer]
-                self.state = "running" if self._attendance.alive(proposer) else "waiting"
-        if self._resting or self._supply.trouble:
+            self.waiting_for = [proposer]
+            self.state = "running" if self._attendance.alive(proposer) else "waiting"
+        if self.done:
+            self.state, self.waiting_for = "done", []
+        elif self._resting or self._supply.trouble:
             self.state = "failed"
+
+    @property
+    def done(self) -> bool:
+        """The sites have agreed on this site's model, and it is here."""
+        study, model = self._study, self.position.base
+        if self.position.round <= study.last_round:
+            return False
+        closing = study.closing()
+        agreed = closing.body.model == model if closing else not study.dissenting(model)
+        signed = closing is not None or self._me in study.finals
+        return agreed and signed and self._supply.holds_all(model, study.plan.fixed.id)
 
     @property
     def _resting(self) -> bool:
@@ -93,7 +105,7 @@ class Rounds:
                 base=self.position.base,
                 derivation=self.position.derivation,
                 delta=result.delta,
-                samples=min(result.samples, self._study.approved[self._me]),
+                samples=min(result.samples, self._study.approved[self._me].samples),
                 loss=result.loss,
             )
             self._publish(update, result.patients)
@@ -104,6 +116,20 @@ class Rounds:
             self._training, self.trouble = False, reason
             self._retry_at = self._attendance.now + self._rest
             self._rest = min(2 * self._rest, LONGEST_REST)
+
+    def stop_training(self) -> None:
+        if self._training:
+            self._training = False
+            self._emit(StopTraining(self._study.id))
+
+    @property
+    def skipped(self) -> int:
+        """The last round for which the others should not wait for this site's update."""
+        for number in self.position.round, self.position.round - 1:
+            own = self._study.rounds[number].get(self._me)
+            if own and not self._supply.holds(own):  # lost, so they cannot fetch it from here
+                return number
+        return self.position.skipped
 
     def _train(self) -> None:
         number, rounds = self.position.round, self._study.rounds
@@ -128,15 +154,19 @@ class Rounds:
                 self._mix_round(number, updates)
                 return True
         updates = self._on_offer(current)
-        silent = [site for site in sorted(study.approved) if site not in study.rounds[current]]
+        silent = [site for site in sorted(study.members) if site not in study.rounds[current]]
         expected = [s for s in silent if s != self._me and self._attendance.expected(s, current)]
         if published:
             self.waiting_for = expected
-        if len(updates) < study.quorum:
+        # A live site whose delta was lost or malformed cannot sign another, and so abstains.
+        present = {update.author for update in updates} | {
+            site
+            for site in study.rounds[current]
+            if site == self._me or self._attendance.alive(site)
+        }
+        if len(present) < study.quorum or not updates:
             if published and not expected:
-                offered = {update.author for update in updates}
-                self.state = "waiting"
-                self.waiting_for = sorted(study.approved.keys() - offered)
+                self.state, self.waiting_for = "waiting", sorted(study.members - present)
         elif not expected and (published or self._resting):  # it follows, if it cannot train
             self._mix_round(current, updates)
             return True
@@ -151,10 +181,10 @@ class Rounds:
             return []
         offered = []
         for update in signed:
-            alive = update.author == self._me or self._attendance.alive(update.author)
-            if self._share(number) == 1 or not alive:
+            coming = update.author != self._me and self._attendance.offers(update.author, number)
+            if self._share(number) == 1 or not coming:
                 self._supply.has_update(update)
-            if alive or self._supply.holds(update):
+            if coming or self._supply.holds(update):
                 offered.append(update)
         return offered
 
@@ -175,9 +205,7 @@ class Rounds:
     def _move(self, number: int, base: BlobId, derivation: Derivation) -> None:
         if self._supply.mixing is not None:
             return  # moving prunes blobs that the mix may be reading
-        if self._training:
-            self._training = False
-            self._emit(StopTraining(self._study.id))
+        self.stop_training()
         published = self._me in self._study.rounds[number - 1]
         skipped = self.position.skipped if published else number - 1
         self.position = Position(round=number, base=base, derivation=derivation, skipped=skipped)
@@ -185,27 +213,26 @@ class Rounds:
         if number > self._study.last_round:
             self.trouble = self._finished_at = None
 
-    def _linger(self, ready: bool) -> None:
+    def _linger(self) -> None:
         """Count late updates, until all have signed the same model or the plan's time is up."""
         study, position, now = self._study, self.position, self._attendance.now
         signed = study.rounds[study.last_round].values()
         here = [
             u for u in signed if u.id not in self._supply.refused and self._supply.has_update(u)
         ]
-        if len(here) >= study.quorum and derivation_of(here) != position.derivation:
+        if len(here) >= len(position.derivation) and derivation_of(here) != position.derivation:
             if model := self._supply.mix_of(here):
                 self._move(position.round, model, derivation_of(here))
             return
         if self._me not in study.finals or study.finals[self._me].body.model != position.base:
             self._sign_final(closed=False)
-        agreed = {site for site, final in study.finals.items() if final.body.model == position.base}
-        self.waiting_for = sorted(study.approved.keys() - agreed)
+        self.waiting_for = study.dissenting(position.base)
         if self._finished_at is None:
             self._finished_at = now
         overdue = now - self._finished_at >= 60 * study.plan.settings.exchange.linger_minutes
         if not self.waiting_for:
-            self.state = "done" if ready else "running"
-        elif overdue and study.has_quorum(position.base):
+            return
+        if overdue and study.has_quorum(position.base):
             self._sign_final(closed=True)
         elif not any(map(self._attendance.alive, self.waiting_for)):
             self.state = "waiting"
@@ -221,11 +248,9 @@ class Rounds:
         )
         self._publish(final, 0)
 
-    def _take_result(self, closing: Record[Final], ready: bool) -> None:
+    def _take_result(self, closing: Record[Final]) -> None:
         result, after_last = closing.body, self._study.last_round + 1
-        if (self.position.round, self.position.base) == (after_last, result.model):
-            self.state = "done" if ready else "running"
-        elif self._supply.has_model(result.model, result.derivation, closing.author):
-            self._move(after_last, result.model, result.derivation)
-        else:
+        if not self._supply.has_model(result.model, result.derivation, closing.author):
             self.state, self.waiting_for = "waiting", [closing.author]
+        elif (self.position.round, self.position.base) != (after_last, result.model):
+            self._move(after_last, result.model, result.derivation)

@@ -1,7 +1,7 @@
 """The protocol's one entry: `Site.handle(event)` gives the effects to carry out."""
 
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Literal, cast
 
 from peerward_protocol import events
 from peerward_protocol.disclosure import MINIMUM_PATIENTS, release
@@ -31,10 +31,14 @@ from peerward_protocol.records import (
     read_stored,
     sign,
 )
+from peerward_protocol.study import Study
 from peerward_protocol.sync import Sync
 from peerward_protocol.values import CurveKey, SiteId, StudyId
 
 PING_EVERY = 3.0
+RECALL_FOR = 10.0
+
+Closure = Literal["left", "amended", "expired", "removal", "paused"]
 
 
 @dataclass
@@ -68,13 +72,31 @@ class Site:
         self._boots: dict[SiteId, str] = {}
         self._clock: events.Tick | None = None
         self._pinged = float("-inf")
+        self._booted = float("inf")
+        self._paused: frozenset[StudyId] = frozenset()
         self._beat = 0
         self._presence: dict[StudyId, bytes] = {}
         for raw in stored.records:
             self.ledger.add(read_stored(raw))
+        self._recalling = {s.id for s in self.ledger.studies.values() if self.id in s.members}
 
     def linked(self, peer: SiteId) -> bool:
         return peer in self._sync.links
+
+    def closure(self, study: Study) -> Closure | None:
+        """Why this site sends and takes nothing in a study that it approved, if it does not."""
+        if self.id not in study.approved:
+            return None
+        if self.id in study.declined:
+            return "left"
+        if self.ledger.replacement(study):
+            return "amended"
+        until = study.approved[self.id].terms.until
+        if until is not None and self._clock is not None and self._clock.wall >= until:
+            return "expired"
+        if not self.ledger.roster.removed.isdisjoint({*study.members, *study.undecided}):
+            return "removal"
+        return "paused" if study.id in self._paused else None
 
     def settled(self, study: StudyId) -> bool:
         """Whether this site could stop without keeping any record of the study from its peers."""
@@ -85,8 +107,12 @@ class Site:
 
     def handle(self, event: events.Event) -> list[Effect]:
         """Raises `InputError` if the operator's decision is refused, and for nothing else."""
+        if isinstance(event, events.Tick):
+            self._clock = event
+            self._close_studies()  # before the pings that the tick sends
         self._dispatch(event)
         if self._clock is not None:
+            self._close_studies()
             self._advance(self._clock.monotonic)
         effects = self._effects.copy()
         self._effects.clear()
@@ -95,17 +121,22 @@ class Site:
     def _dispatch(self, event: events.Event) -> None:
         match event:
             case events.Tick():
-                self._clock = event
+                self._booted = min(self._booted, event.monotonic)
                 for part in self.parts.values():
                     part.tick(event.monotonic)
                 if event.monotonic - self._pinged >= PING_EVERY:
                     self._pinged = event.monotonic
                     self._ping_all()
             case events.Linked():
-                self._sync.links[event.peer] = frozenset()
-                self._ping(event.peer)
+                if event.peer not in self.ledger.roster.removed:
+                    self._sync.links[event.peer] = frozenset()
+                    self._ping(event.peer)
             case events.Unlinked():
-                self._sync.links.pop(event.peer, None)
+                self._sync.unlink(event.peer)
+            case events.Restricted():
+                self._paused, self.ledger.roster.removed = event.paused, set(event.removed)
+                for peer in event.removed:
+                    self._sync.unlink(peer)
             case events.Received() if self.linked(event.peer):
                 try:
                     self._receive(event.peer, event.message)
@@ -135,13 +166,27 @@ class Site:
                     self.id,
                     study,
                     self._stored_study(study.id),
-                    self._sync.links,
+                    self._sync,
                     now,
                     self._publish,
                     self._effects.append,
                 )
-        for part in self.parts.values():
-            part.advance()
+        for study_id, part in self.parts.items():
+            if study_id in self._recalling and self._has_recalled(part.study, now):
+                self._recalling.remove(study_id)
+            if study_id in self.ledger.closed:
+                part.rest()
+            elif study_id not in self._recalling:
+                part.advance()
+
+    def _close_studies(self) -> None:
+        self.ledger.closed = {s.id for s in self.ledger.studies.values() if self.closure(s)}
+
+    def _has_recalled(self, study: Study, now: float) -> bool:
+        """The home may be an old backup, so the site first gets what peers say that it signed."""
+        scope = work(study.id)
+        asked = any(self._sync.attends(scope, peer) for peer in self._sync.links)
+        return (asked and self._sync.settled(scope)) or now - self._booted > RECALL_FOR
 
     def _stored_study(self, study: StudyId) -> StoredStudy:
         return self._stored.studies.setdefault(study, StoredStudy())
@@ -193,7 +238,7 @@ class Site:
                     study=study,
                     boot=self._boot,
                     beat=self._beat,
-                    skipped=part.rounds.position.skipped,
+                    skipped=part.rounds.skipped,
                     stalled=part.rounds.state == "failed",
                 )
                 self._presence[study] = sign(self.identity, presence).raw

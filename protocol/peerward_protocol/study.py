@@ -17,9 +17,10 @@ class Study:
         self.plan = plan.body
         self.name = self.plan.settings.name
         self.last_round = self.plan.settings.training.rounds
-        self.approved: dict[SiteId, int] = {}
-        """The sites that take part, and the most samples that each may claim."""
+        self.approved: dict[SiteId, Approval] = {}
         self.declined: set[SiteId] = set()
+        self.members: set[SiteId] = set()
+        """The sites that have approved, and have not left."""
         self.rounds: defaultdict[int, dict[SiteId, Record[Update]]] = defaultdict(dict)
         self.updates: dict[RecordId, Record[Update]] = {}
         self.newest_round = 0
@@ -33,16 +34,16 @@ class Study:
 
     @property
     def quorum(self) -> int:
-        return self.plan.settings.exchange.quorum or max(2, len(self.approved) // 2 + 1)
+        return self.plan.settings.exchange.quorum or max(2, len(self.members) // 2 + 1)
 
     @property
     def started(self) -> bool:
-        return len(self.approved) >= self.quorum and not self.undecided
+        return len(self.members) >= self.quorum and not self.undecided
 
     @property
     def abandoned(self) -> bool:
-        """So many declined that no quorum is left."""
-        return len(self.approved) + len(self.undecided) < self.quorum
+        """So many declined or left that no quorum remains."""
+        return len(self.members) + len(self.undecided) < self.quorum
 
     def add(self, record: Record[Body]) -> bool:
         """Take a record of this study. False if its author's approval is not here yet."""
@@ -51,9 +52,12 @@ class Study:
             raise PeerError("a record's author is not a site of its study")
         match body:
             case Approval():
-                self.approved[author] = max(body.samples, self.approved.get(author, 0))
+                known = self.approved.get(author, body)
+                self.approved[author] = max(known, body, key=lambda approval: approval.samples)
+                self.members = self.approved.keys() - self.declined
             case Decline():
                 self.declined.add(author)
+                self.members.discard(author)
             case _ if author not in self.approved:
                 return False
             case Update():
@@ -68,6 +72,11 @@ class Study:
         except KeyError:
             return None
 
+    def dissenting(self, model: BlobId) -> list[SiteId]:
+        """The members whose latest final is not this model."""
+        agreed = {site for site, final in self.finals.items() if final.body.model == model}
+        return sorted(self.members - agreed)
+
     def has_quorum(self, model: BlobId) -> bool:
         return len(self._signers[model]) >= self.quorum
 
@@ -78,9 +87,9 @@ class Study:
 
     def _add_update(self, record: Record[Update]) -> None:
         update = record.body
-        if update.round > self.last_round:
+        if not self.plan.first_round <= update.round <= self.last_round:
             raise PeerError("an update is for a round that the plan does not have")
-        if update.samples > self.approved[record.author]:
+        if update.samples > self.approved[record.author].samples:
             raise PeerError("an update claims more samples than its site approved with")
         if update.delta.size > self.plan.layout.max_delta_bytes:
             raise PeerError("an update is larger than the model")

@@ -58,7 +58,10 @@ class Supply:
 
     def holds(self, record: Record[Update]) -> bool:
         """Like `has_update`, but asks for nothing."""
-        return record.body.base in self._held and record.body.delta.id in self._held
+        return self.holds_all(record.body.base, record.body.delta.id)
+
+    def holds_all(self, *blobs: BlobId) -> bool:
+        return self._held.issuperset(blobs)
 
     def mix_of(self, updates: Sequence[Record[Update]]) -> BlobId | None:
         derivation = derivation_of(updates)

@@ -10,7 +10,7 @@ from peerward_protocol.effects import Complain, Emit, Send, StoreRecord
 from peerward_protocol.errors import PeerError
 from peerward_protocol.ledger import Ledger, place_of
 from peerward_protocol.messages import Ping, Records, Summary
-from peerward_protocol.records import MAX_RECORD, Body, Record, read_received
+from peerward_protocol.records import MAX_RECORD, Admission, Body, Record, read_received
 from peerward_protocol.values import SiteId
 
 
@@ -21,6 +21,13 @@ class Sync:
         self.links: dict[SiteId, frozenset[SiteId]] = {}
         """Each linked peer, with the sites that it says it has no link to."""
         self._claimed: dict[SiteId, dict[str, int]] = {}
+
+    def unlink(self, peer: SiteId) -> None:
+        self.links.pop(peer, None)
+        self._claimed.pop(peer, None)
+
+    def attends(self, scope: str, peer: SiteId) -> bool:
+        return scope in self._claimed.get(peer, ())
 
     def settled(self, scope: str) -> bool:
         """Whether every linked peer of the scope has said that it holds what this site does."""
@@ -72,6 +79,8 @@ class Sync:
         """False if the record is worth another try."""
         if record in self._ledger:
             return True
+        if record.author in self._ledger.roster.removed and isinstance(record.body, Admission):
+            return True  # or it could let itself back in under another key
         try:
             if not self._ledger.add(record):
                 return False

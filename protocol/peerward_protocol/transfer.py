@@ -110,6 +110,7 @@ class Transfer:
         self._fetches.pop(blob, None)
 
     def spoilt(self, blob: BlobId) -> None:
+        self.held.discard(blob)
         if fetch := self._fetches.get(blob):
             fetch.received = 0
             if len(fetch.tried) == 1:

@@ -102,7 +102,7 @@ def test_with_half_the_neighbours_each_model_is_the_formula(sites, tables, tmp_p
             mixed = study.updates_of(named.body.derivation)
             assert len(mixed) == (3 if last else 2)
             assert me in {update.author for update in mixed}
-            weights = [study.approved[update.author] for update in mixed]
+            weights = [study.approved[update.author].samples for update in mixed]
             expected = np.average([trained(update) for update in mixed], axis=0, weights=weights)
             model = np.fromfile(files[models[number]], "<f4")
             np.testing.assert_allclose(model, expected, rtol=1e-6, atol=2e-7)

@@ -16,7 +16,7 @@ from peerward_protocol.identity import Identity
 from peerward_protocol.invitation import Invitation
 from peerward_protocol.participation import StoredStudy
 from peerward_protocol.plan import Blob, Layout, Plan, Tensor
-from peerward_protocol.records import Approval, Card, Decline
+from peerward_protocol.records import Approval, Card, Decline, Final, Presence, Update, read_stored
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Site, Stored
 from peerward_protocol.values import digest
@@ -113,6 +113,8 @@ class Node:
                 self.net.send(self, effect.peer, effect.message)
             case effects.Answer():
                 self.answers.append(effect.message)
+            case effects.SendChunk(_, want) if want.blob not in disk.blobs:
+                self.soon(events.BlobSpoilt(want.study, want.blob))
             case effects.SendChunk(peer, want):
                 data = disk.blobs[want.blob][want.offset : want.offset + messages.CHUNK]
                 chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)
@@ -147,7 +149,7 @@ class Node:
             self.soon(events.BlobSpoilt(chunk.study, chunk.blob))
 
     def train(self, job):
-        if self.broken:
+        if self.lacks(job.study, [job.base]) or self.broken:
             self.handle(events.TrainingFailed(job.study, job.round, "the data is gone"))
             return
         base = np.frombuffer(self.disk.blobs[job.base], np.float32)
@@ -157,19 +159,31 @@ class Node:
         if self.net.plan.settings.exchange.compression == "none":
             data = codecs.encode_dense(delta)
         else:
-            delta += self.disk.residuals[job.residual] if job.residual else 0
+            delta += self.disk.residuals.get(job.residual, 0)
             data = codecs.encode_sparse(self.net.plan.layout, delta)
         blob = self.keep(self.tamper(data))
         self.disk.residuals[blob.id] = delta
         self.handle(events.Trained(job.study, job.round, blob, self.samples, PATIENTS, loss=1.0))
 
+    def lacks(self, study, blobs):
+        lost = [blob for blob in blobs if blob not in self.disk.blobs]
+        for blob in lost:
+            self.handle(events.BlobSpoilt(study, blob))
+        return bool(lost)
+
     def mix(self, job):
+        if self.lacks(job.study, [b for u in job.updates for b in (u.body.base, u.body.delta.id)]):
+            self.handle(events.MixFailed(job.study, "a file was damaged"))
+            return
         try:
             model = mixing.mix(self.net.plan, job.updates, self.disk.blobs.__getitem__)
         except mixing.BadUpdateError as error:
             self.handle(events.MixFailed(job.study, str(error), error.update))
         else:
             self.handle(events.Mixed(job.study, self.keep(model.tobytes()).id))
+
+    def restrict(self, paused=(), removed=()):
+        self.handle(events.Restricted(frozenset(paused), frozenset(node.id for node in removed)))
 
     def card(self):
         return Card(name=self.name, curve=self.identity.curve.public, addresses=(), serial=0)
@@ -200,7 +214,7 @@ class Simulation:
 
     def __init__(self, sites, seed=0, rounds=6, layout=LAYOUT, propose=True, **exchange):
         self.random = random.Random(seed)
-        self.now, self.loss, self.delay, self.crash_rate = 0.0, 0.0, 0.05, 0.0
+        self.now, self.loss, self.delay, self.crash_rate = 1e6, 0.0, 0.05, 0.0
         self.nodes, self.by_id, self.cuts, self.traffic = {}, {}, set(), []
         self.study = self.plan = None
         self._layout, self._queue, self._order, self._arrivals = layout, [], itertools.count(), {}
@@ -247,9 +261,11 @@ class Simulation:
             proposer.handle(events.BlobStored(self.study, blob))
         self.until(lambda: all(self.study in node.site.ledger.studies for node in self))
 
-    def approve(self, *names):
+    def approve(self, *names, **terms):
         for name in names:
-            approval = Approval(study=self.study, samples=self[name].samples)
+            approval = Approval(
+                study=self.study, samples=self[name].samples, fingerprint="0" * 64, terms=terms
+            )
             self[name].handle(events.Decided(approval, PATIENTS))
 
     def decline(self, name):
@@ -286,7 +302,8 @@ class Simulation:
         self.until(lambda: self.now >= end, limit=seconds + 10)
 
     def taking_part(self):
-        return [node for node in self if node.site and self.study in node.site.parts]
+        running = [node for node in self if node.site and self.study in node.site.parts]
+        return [node for node in running if self.study not in node.site.ledger.closed]
 
     def run(self, rounds):
         """Until some site has done this many more rounds."""
@@ -318,3 +335,21 @@ class Simulation:
             )
             for node in self.taking_part()
         }
+
+
+def records_in(message):
+    raws = getattr(message, "records", ()) + getattr(message, "presence", ())
+    return [read_stored(raw) for raw in raws]
+
+
+def is_work(message):
+    """Whether a message tells anything of a study beyond its plan and who approved it."""
+    if isinstance(message, messages.Chunk):
+        return True
+    return any(isinstance(r.body, Update | Final | Presence) for r in records_in(message))
+
+
+def mixed_sites(net, node, number):
+    study = node.site.ledger.studies[net.study]
+    updates = study.updates_of(node.positions[number + 1].derivation)
+    return {net.by_id[update.author].name for update in updates}

@@ -94,7 +94,9 @@ def test_nothing_that_rests_on_too_few_patients_is_signed():
     net = Simulation(2, propose=False)
     net.propose()
     with pytest.raises(InputError, match="fewer than 10"):
-        net["b"].handle(events.Decided(Approval(study=net.study, samples=500), patients=9))
+        net["b"].handle(
+            events.Decided(Approval(study=net.study, samples=500, fingerprint="0" * 64), patients=9)
+        )
     assert not net["b"].site.ledger.studies[net.study].approved
 
 

@@ -3,26 +3,8 @@ import pytest
 
 from peerward_protocol import messages
 from peerward_protocol.plan import Layout, Tensor
-from peerward_protocol.records import Final, Presence, Update, read_stored
-from tests.protocol.simulator import Simulation
-
-
-def records_in(message):
-    raws = getattr(message, "records", ()) + getattr(message, "presence", ())
-    return [read_stored(raw) for raw in raws]
-
-
-def is_work(message):
-    """Whether a message tells anything of a study beyond its plan and who approved it."""
-    if isinstance(message, messages.Chunk):
-        return True
-    return any(isinstance(r.body, Update | Final | Presence) for r in records_in(message))
-
-
-def mixed_sites(net, node, number):
-    study = node.site.ledger.studies[net.study]
-    updates = study.updates_of(node.positions[number + 1].derivation)
-    return {net.by_id[update.author].name for update in updates}
+from peerward_protocol.records import Update, read_stored
+from tests.protocol.simulator import Simulation, is_work, mixed_sites, records_in
 
 
 @pytest.mark.parametrize("sites", [2, 3, 7])

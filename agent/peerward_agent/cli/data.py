@@ -71,7 +71,7 @@ def check(
     with progress_bars() as progress:
         findings = ingest(source, settings, cache, None, progress, sheet=sheet)
     if as_json:
-        print_json(findings.model_dump() | {"contact_sheet": str(sheet)})
+        print_json(findings.model_dump(exclude={"contents"}) | {"contact_sheet": str(sheet)})
     else:
         print_findings(findings.model_copy(update={"errors": []}))
         print(f"Contact sheet: {sheet}", flush=True)

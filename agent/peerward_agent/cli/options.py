@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from peerward_protocol.errors import InputError, PeerwardError
 
 Home = Annotated[
     Path | None,
@@ -13,3 +16,13 @@ StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study's name 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="A study file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Answer yes to a confirmation.")]
+
+
+def confirm(context: typer.Context, question: str) -> None:
+    """`main` passes `--yes` on as the context's object, wherever it stood."""
+    if context.obj:
+        return
+    if not sys.stdin.isatty():
+        raise InputError(f"{question} There is no terminal to ask at, so add --yes to agree.")
+    if not typer.confirm(question, err=True):
+        raise PeerwardError("Nothing was changed.")

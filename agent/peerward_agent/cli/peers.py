@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from peerward_agent.cli.asking import ask
-from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.options import Home, Json, Yes, confirm
 from peerward_agent.cli.output import print_json, print_result, print_table
 
-app = typer.Typer(help="List the other sites, and say where to reach them.", no_args_is_help=True)
+app = typer.Typer(help="List, reach and remove the other sites.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -33,6 +33,23 @@ def add_address(
     split_address(address)
     ask(home, AddAddress(peer=name, address=address))
     print_result(as_json, {"name": name, "address": address}, f"Will try {address} for {name}.")
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    yes: Yes = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Refuse a peer from now on, and stop the studies that it is in."""
+    from peerward_agent.control.requests import RemovePeer
+
+    confirm(context, f"Refuse {name} for good?")
+    reply = ask(home, RemovePeer(peer=name))
+    studies = (f"{study}: {outcome}" for study, outcome in reply["studies"].items())
+    print_result(as_json, reply, "\n".join([f"Removed {reply['removed']}.", *studies]))
 
 
 def print_peers(peers: list[dict[str, Any]]) -> None:

@@ -1,23 +1,33 @@
 """`peerward study`: propose a study, and decide on one."""
 
 import sys
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from peerward_agent.cli.asking import ask, ask_showing_progress
 from peerward_agent.cli.data import Columns, Images, Labels, data_source, print_findings
-from peerward_agent.cli.options import Home, Json, StudyFile, StudyName, Yes
+from peerward_agent.cli.options import Home, Json, StudyFile, StudyName, Yes, confirm
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.study_text import plan_in_words, print_history, print_studies
-from peerward_protocol.errors import InputError, PeerwardError
+from peerward_protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from peerward_protocol.records import Terms
 
 app = typer.Typer(help="Propose, approve and follow studies.", no_args_is_help=True)
 
 Data = Annotated[
     Path,
     typer.Option("--data", metavar="DATA", help="A label table, or a folder of class folders."),
+]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who approves, for the record.")]
+Ethics = Annotated[str | None, typer.Option(metavar="REF", help="The ethics board's reference.")]
+Until = Annotated[
+    datetime | None,
+    typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="The last day to send on."),
 ]
 
 
@@ -41,6 +51,9 @@ def propose(
     images: Images = None,
     columns: Columns = None,
     labels: Labels = None,
+    by: By = None,
+    ethics: Ethics = None,
+    until: Until = None,
     yes: Yes = False,
     home: Home = None,
     as_json: Json = False,
@@ -49,15 +62,16 @@ def propose(
     from peerward_agent.control.requests import Propose, Rehearse
     from peerward_agent.study_file import read_study_file
 
+    terms = _terms(by, ethics, until)
     draft = Rehearse(
         settings=read_study_file(file),
         source=data_source(data, images, columns, labels),
-        sites=tuple(name for name in sites.split(",") if name.strip()),
+        sites=_names(sites),
     )
     _explain(ask_showing_progress(home, draft))
-    if sys.stdin.isatty() and not (yes or context.obj or typer.confirm("Propose it?", err=True)):
-        raise PeerwardError("Nothing was proposed.")
-    request = Propose(settings=draft.settings, source=draft.source, sites=draft.sites)
+    if sys.stdin.isatty():
+        confirm(context, "Propose it?")
+    request = Propose(settings=draft.settings, source=draft.source, sites=draft.sites, terms=terms)
     _print_decision(ask_showing_progress(home, request)["study"], "Proposed", as_json)
 
 
@@ -69,6 +83,9 @@ def approve(
     images: Images = None,
     columns: Columns = None,
     labels: Labels = None,
+    by: By = None,
+    ethics: Ethics = None,
+    until: Until = None,
     yes: Yes = False,
     home: Home = None,
     as_json: Json = False,
@@ -76,15 +93,12 @@ def approve(
     """See a study's plan and what would leave this site, and agree to it."""
     from peerward_agent.control.requests import Approve, Review
 
-    source = data_source(data, images, columns, labels)
+    source, terms = data_source(data, images, columns, labels), _terms(by, ethics, until)
     reply = ask_showing_progress(home, Review(study=study, source=source))
     _explain(reply)
-    if not (yes or context.obj):
-        if not sys.stdin.isatty():
-            raise InputError("Nothing was approved: there is no terminal to ask at. Add --yes.")
-        if not typer.confirm("Take part in this study?", err=True):
-            raise PeerwardError("Nothing was approved. `peerward study decline` tells the others.")
-    reply = ask_showing_progress(home, Approve(study=reply["study"]["id"], source=source))
+    confirm(context, "Take part in this study?")
+    request = Approve(study=reply["study"]["id"], source=source, terms=terms)
+    reply = ask_showing_progress(home, request)
     _print_decision(reply["study"], "Approved", as_json)
 
 
@@ -95,6 +109,75 @@ def decline(study: StudyName, home: Home = None, as_json: Json = False) -> None:
 
     declined = ask(home, Decline(study=study))
     print_result(as_json, declined, f"Declined {declined['name']}.")
+
+
+@app.command()
+def pause(study: StudyName, home: Home = None, as_json: Json = False) -> None:
+    """Stop training and sending. The others go on, if a quorum is left."""
+    from peerward_agent.control.requests import Pause
+
+    paused = ask(home, Pause(study=study, paused=True))
+    print_result(as_json, paused, f"Paused {paused['name']}.")
+
+
+@app.command()
+def resume(study: StudyName, home: Home = None, as_json: Json = False) -> None:
+    """Catch up with a paused study, and take part again."""
+    from peerward_agent.control.requests import Pause
+
+    resumed = ask(home, Pause(study=study, paused=False))
+    print_result(as_json, resumed, f"Resumed {resumed['name']}.")
+
+
+@app.command()
+def leave(
+    context: typer.Context,
+    study: StudyName,
+    yes: Yes = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Leave a study for good. What this site has sent stays in the model."""
+    from peerward_agent.control.requests import Leave
+
+    confirm(context, f"Leave {study} for good, and get no later model of it?")
+    left = ask(home, Leave(study=study))
+    print_result(as_json, left, f"Left {left['name']}.")
+
+
+@app.command()
+def amend(
+    study: StudyName,
+    add: Annotated[str, typer.Option(metavar="NAME,NAME", help="Sites to bring in.")] = "",
+    drop: Annotated[str, typer.Option(metavar="NAME,NAME", help="Sites to go on without.")] = "",
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Propose that a study go on from its present model, with other sites."""
+    from peerward_agent.control.requests import Amend
+
+    amended = ask(home, Amend(study=study, add=_names(add), drop=_names(drop)))
+    note(f"{plan_in_words(amended)}\n")
+    _print_decision(amended, "Proposed an amendment of", as_json)
+
+
+@app.command()
+def purge(
+    context: typer.Context,
+    study: StudyName,
+    yes: Yes = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Delete a finished study's cases and decoded images. Its records and model stay."""
+    from peerward_agent.control.requests import Purge
+
+    confirm(context, f"Delete this site's copy of the cases and images of {study}?")
+    purged = ask(home, Purge(study=study))
+    text = f"Purged {purged['name']}."
+    if sharing := purged["images_kept_for"]:
+        text += f" Its images share a cache with {', '.join(sharing)}, and go when that is purged."
+    print_result(as_json, purged, text)
 
 
 @app.command("list")
@@ -119,6 +202,24 @@ def show(study: StudyName, home: Home = None, as_json: Json = False) -> None:
     if shown["history"]:
         print()
         print_history(shown["history"])
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name for name in text.split(",") if name.strip())
+
+
+def _terms(by: str | None, ethics: str | None, until: datetime | None) -> "Terms":
+    from pydantic import ValidationError
+
+    from peerward_protocol.records import Terms
+
+    if until and not datetime.now() - timedelta(days=1) < until < datetime(3000, 1, 1):
+        raise InputError(f"--until {until:%Y-%m-%d} is not a day to come.")
+    try:
+        end = int((until + timedelta(days=1)).timestamp()) if until else None
+        return Terms(by=by, ethics=ethics, until=end)
+    except ValidationError as error:
+        raise InputError("--by and --ethics take 1 to 64 printable characters.") from error
 
 
 def _explain(reply: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Studies in words."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from peerward_agent.cli.output import print_table
@@ -31,6 +32,11 @@ def plan_in_words(study: dict[str, Any]) -> str:
         f"Study {study['name']}, proposed by {study['proposer']}",
         f"Classes: {', '.join(settings['classes'])} ({settings['task']})",
     ]
+    if study.get("follows"):
+        lines.append(
+            f"It amends study {study['follows'][:12]}, and goes on from round"
+            f" {study['first_round']}: all its sites get the model trained so far."
+        )
     for table, keys in settings.items():
         if isinstance(keys, dict):
             pairs = (f"{key} = {json.dumps(v)}" for key, v in keys.items() if v is not None)
@@ -38,6 +44,9 @@ def plan_in_words(study: dict[str, Any]) -> str:
     lines += ["", "Sites:"]
     for site in study["sites"]:
         cases = f" with {site['samples']:,} cases" if site.get("samples") else ""
+        until = site.get("until") and f"{datetime.fromtimestamp(site['until'] - 1):%Y-%m-%d}"
+        terms = {"by": site.get("by"), "ethics reference": site.get("ethics"), "until": until}
+        cases += "".join(f", {word} {value}" for word, value in terms.items() if value)
         lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
     lines += ["", "What leaves a site that approves, encrypted, and for these sites only:"]
     lines += [f"  - {line}" for line in study["leaves"]]

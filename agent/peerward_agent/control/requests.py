@@ -8,6 +8,7 @@ from pydantic import Field
 
 from peerward_agent.imaging.source import DataSource
 from peerward_protocol.addresses import Address
+from peerward_protocol.records import Terms
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import Hex32, Value
 
@@ -57,6 +58,7 @@ class Propose(Value):
     settings: StudySettings
     source: DataSource
     sites: tuple[str, ...] = ()
+    terms: Terms = Field(default_factory=Terms)
     nonce: Hex32 = Field(default_factory=lambda: secrets.token_hex(32))
 
 
@@ -77,11 +79,43 @@ class Approve(Value):
     kind: Literal["approve"] = "approve"
     study: str
     source: DataSource
+    terms: Terms = Field(default_factory=Terms)
 
 
 class Decline(Value):
     kind: Literal["decline"] = "decline"
     study: str
+
+
+class Leave(Value):
+    kind: Literal["leave"] = "leave"
+    study: str
+
+
+class Pause(Value):
+    kind: Literal["pause"] = "pause"
+    study: str
+    paused: bool
+
+
+class Amend(Value):
+    """Propose that a study go on, from this site's model, among other sites."""
+
+    kind: Literal["amend"] = "amend"
+    study: str
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    nonce: Hex32 = Field(default_factory=lambda: secrets.token_hex(32))
+
+
+class Purge(Value):
+    kind: Literal["purge"] = "purge"
+    study: str
+
+
+class RemovePeer(Value):
+    kind: Literal["remove-peer"] = "remove-peer"
+    peer: str
 
 
 class Export(Value):
@@ -107,6 +141,11 @@ Request = (
     | Review
     | Approve
     | Decline
+    | Leave
+    | Pause
+    | Amend
+    | Purge
+    | RemovePeer
     | Export
     | Exclude
 )

@@ -4,16 +4,18 @@ import asyncio
 import logging
 import secrets
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from peerward_agent.daemon.study_work import StudyWork
 from peerward_agent.daemon.worker import Worker
+from peerward_agent.store.blobs import SpoiltError
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events, messages
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity
+from peerward_protocol.ledger import work
 from peerward_protocol.site import Site
 from peerward_protocol.values import CurveKey, SiteId
 
@@ -40,6 +42,8 @@ class Agent:
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._sockets: Sockets | None = None
         self._tasks: set[asyncio.Task[None]] = set()
+        self._serving: defaultdict[SiteId, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.restrict()
 
     @property
     def sockets(self) -> "Sockets":
@@ -66,9 +70,9 @@ class Agent:
         else:
             self.stopped.set_exception(error)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run in the background. An error that escapes stops the site, so none goes unseen."""
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(coroutine)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
         return task
@@ -88,10 +92,17 @@ class Agent:
     def tick(self) -> None:
         self.feed(_now())
 
+    def restrict(self, **changes: frozenset[str]) -> None:
+        """Keep and apply which studies are paused, and which sites removed."""
+        if changes:
+            self.home.db.configure(**changes)
+        self.feed(events.Restricted(self.home.db.config.paused, self.home.db.config.removed))
+
     def take_stock(self) -> None:
-        """Without a daemon, work out where each study stands, and carry out nothing."""
+        """With no daemon, work out where each study stands, as a command's last step."""
         if self.links is None:
             self.site.handle(_now())
+            self.stop()  # memory is now ahead of the disk
 
     def admits(self, key: CurveKey) -> bool:
         return self.roster.site_of(key) is not None or self.site.open_invitation(key)
@@ -126,16 +137,28 @@ class Agent:
                 self._send(self.roster.cards[effect.peer].curve, effect.message)
             case effects.Answer():
                 self._send(effect.key, effect.message)
-            case effects.SendChunk(peer, want):
-                data = self.home.blobs(want.study).read_chunk(want.blob, want.offset)
-                chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)
-                self._send(self.roster.cards[peer].curve, chunk)
+            case effects.SendChunk():
+                self.spawn(self._send_chunk(effect.peer, effect.want))
             case effects.Complain(peer, reason):
                 if self.complaints.get(peer) != reason:
                     log.warning("Dropped something from %s: %s.", self.roster.label(peer), reason)
                 self.complaints[peer] = reason
             case _:
                 self.work.carry_out(effect)
+
+    async def _send_chunk(self, peer: SiteId, want: messages.Want) -> None:
+        """The lock is first come, first served, which keeps a peer's chunks in order."""
+        async with self._serving[peer]:
+            blobs = self.home.blobs(want.study)
+            try:
+                data = await asyncio.to_thread(blobs.read_chunk, want.blob, want.offset)
+            except SpoiltError:
+                self.feed(events.BlobSpoilt(want.study, want.blob))
+                self.feed(events.Received(peer, want))
+                return
+            if work(want.study) in self.site.ledger.scopes_shared_with(peer):
+                chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)
+                self._send(self.roster.cards[peer].curve, chunk)
 
     def _send(self, key: CurveKey, message: messages.Message) -> None:
         data = messages.encode(message)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.daemon import membership, studies, views
+from peerward_agent.daemon import governance, membership, studies, views
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress
@@ -23,7 +23,12 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Approve: studies.approve,
     requests.Decline: studies.decline,
     requests.Export: studies.export,
-    requests.Exclude: studies.exclude,
+    requests.Exclude: governance.exclude,
+    requests.Leave: governance.leave,
+    requests.Pause: governance.pause,
+    requests.Amend: governance.amend,
+    requests.Purge: governance.purge,
+    requests.RemovePeer: governance.remove_peer,
 }
 
 

@@ -14,6 +14,7 @@ from peerward_protocol.errors import InputError, PeerError, PeerwardError
 from peerward_protocol.invitation import SECRET_BYTES, Invitation
 from peerward_protocol.messages import Refusal, Welcome
 from peerward_protocol.records import Card
+from peerward_protocol.values import SiteId
 
 _REFUSALS = {
     "used": "Another site has used this invitation. Ask for a new one.",
@@ -87,8 +88,12 @@ async def join(agent: Agent, request: requests.Join, progress: Progress) -> dict
 
 
 async def add_address(agent: Agent, request: requests.AddAddress, progress: Progress) -> None:
-    peer, known = agent.roster.find(request.peer), agent.home.db.config.addresses
-    if peer == agent.site.id:
-        raise InputError(f"{request.peer} is this site. Its address is set by `run --listen`.")
+    peer, known = find_peer(agent, request.peer), agent.home.db.config.addresses
     addresses = tuple(dict.fromkeys([request.address, *known.get(peer, ())]))
     agent.home.db.configure(addresses=known | {peer: addresses})
+
+
+def find_peer(agent: Agent, name: str) -> SiteId:
+    if (peer := agent.roster.find(name)) == agent.site.id:
+        raise InputError(f"{name} is this site, and not a peer.")
+    return peer

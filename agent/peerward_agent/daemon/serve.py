@@ -22,6 +22,7 @@ from peerward_protocol.values import CurveKey
 log = logging.getLogger("peerward")
 
 TICK = 0.25
+CARD_EVERY = 30.0
 LAST_WORDS = 10.0
 
 
@@ -41,7 +42,7 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
     if config.listen:
         links.listen(config.listen, agent.admits)
     agent.home.db.configure(**options.config)
-    refresh_card(agent)
+    agent.spawn(_keep_card_true(agent))
     _stop_when_told(agent, options)
     found: dict[CurveKey, list[str]] = {}
     if options.discovery:
@@ -59,12 +60,19 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
     return describe_site(agent)
 
 
+async def _keep_card_true(agent: Agent) -> None:
+    """The machine may get another address, and peers may hold a newer card than a backup does."""
+    while True:
+        refresh_card(agent)
+        await asyncio.sleep(CARD_EVERY)
+
+
 def _addresses(agent: Agent, found: dict[CurveKey, list[str]]) -> dict[CurveKey, list[str]]:
     static, cards = agent.home.db.config.addresses, agent.roster.cards
     return {
         card.curve: [*static.get(site, ()), *card.addresses, *found.get(card.curve, ())]
         for site, card in cards.items()
-        if site != agent.site.id
+        if site != agent.site.id and site not in agent.roster.removed
     }
 
 
@@ -90,7 +98,9 @@ async def _stop_when_done(agent: Agent, name: str) -> None:
         log.info('There is no study "%s" yet. Waiting for its proposal.', name)
         study = await find_listed(agent, name, patience=math.inf)
     while (summary := summarise_study(agent, study))["state"] != "done":
-        if study.abandoned or summary["state"] == "left":
+        if replacement := agent.site.ledger.replacement(study):
+            study = replacement
+        elif study.abandoned or summary["state"] == "left":
             raise PeerwardError(f'"{study.name}" will not finish here. {summary["detail"]}')
         await asyncio.sleep(TICK)
     for _ in range(int(LAST_WORDS / TICK)):

@@ -1,6 +1,7 @@
 """Requests that propose, decide on and take the result of a study."""
 
 import asyncio
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from peerward_agent.imaging.source import DataSource, Findings
 from peerward_agent.jobs.requests import LayOutNetwork, MakeFirstModel, PrepareCases
 from peerward_agent.places import cache_folder
 from peerward_agent.progress import Progress
+from peerward_agent.store.blobs import SpoiltError
 from peerward_protocol import events
 from peerward_protocol.disclosure import release
 from peerward_protocol.errors import InputError
 from peerward_protocol.ledger import UnknownStudyError
 from peerward_protocol.plan import Plan
-from peerward_protocol.records import Approval, Decline, sign
+from peerward_protocol.records import Approval, Decline, Terms, sign
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
@@ -53,14 +55,18 @@ async def propose(agent: Agent, request: requests.Propose, progress: Progress) -
                 fixed=first.fixed,
                 nonce=request.nonce,
             )
-            study = sign(agent.site.identity, plan).id
-            for blob in first.model, first.fixed.id:
-                target = agent.home.blobs(study).path(blob)
-                await asyncio.to_thread(move_into_place, folder / blob, target)
-                agent.feed(events.BlobStored(study, blob))
-            agent.feed(events.Decided(plan))
-            made = studies[study]
-        return _sign_approval(agent, made, findings, folder)
+            made = await sign_plan(agent, plan, folder)
+        return await _sign_approval(agent, made, findings, folder, request.terms)
+
+
+async def sign_plan(agent: Agent, plan: Plan, folder: Path) -> Study:
+    """Its blobs, which lie in `folder`, are stored first."""
+    study = sign(agent.site.identity, plan).id
+    for blob in plan.first_model, plan.fixed.id:
+        await asyncio.to_thread(move_into_place, folder / blob, agent.home.blobs(study).path(blob))
+        agent.feed(events.BlobStored(study, blob))
+    agent.feed(events.Decided(plan))
+    return agent.site.ledger.studies[study]
 
 
 async def review(agent: Agent, request: requests.Review, progress: Progress) -> dict[str, Any]:
@@ -81,13 +87,13 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
                 f"This machine's timm builds another {settings.model.backbone} than the"
                 " proposer's did. Install the same version of timm as the proposer."
             )
-        return _sign_approval(agent, await _open_to_decide(agent, study.id), findings, folder)
+        return await _sign_approval(agent, study, findings, folder, request.terms)
 
 
 async def decline(agent: Agent, request: requests.Decline, progress: Progress) -> dict[str, Any]:
     study = await find_listed(agent, request.study)
     if agent.site.id in study.approved:
-        raise InputError(f'This site has approved "{study.name}" already.')
+        raise InputError(f'This site has approved "{study.name}". To stop, use `study leave`.')
     agent.feed(events.Decided(Decline(study=study.id)))
     return describe_study(agent, study)
 
@@ -107,26 +113,15 @@ async def export(agent: Agent, request: requests.Export, progress: Progress) -> 
     about = About(
         study=study.id, round=position.round - 1, model_id=position.base, settings=plan.settings
     )
-    fixed, model = blobs.path(plan.fixed.id), blobs.read(position.base)
+    try:
+        fixed, model = [
+            await asyncio.to_thread(blobs.read, b) for b in (plan.fixed.id, position.base)
+        ]
+    except SpoiltError as error:
+        agent.feed(events.BlobSpoilt(study.id, error.blob))
+        raise
     await asyncio.to_thread(write_model, plan, about, fixed, model, request.out)
     return describe_study(agent, study) | {"rounds_done": about.round, "model_id": about.model_id}
-
-
-async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -> dict[str, Any]:
-    """An id that no study has is kept too, for data that is approved later."""
-    from peerward_agent.imaging.cases import Cases
-
-    def count_cases() -> dict[str, int]:
-        studies = [Cases.load(path) for path in paths if path.exists()]
-        return {
-            patient: sum(len(cases) - len(cases.without_patients([patient])) for cases in studies)
-            for patient in request.patients
-        }
-
-    excluded = agent.home.db.config.excluded_patients | set(request.patients)
-    agent.home.db.configure(excluded_patients=excluded)
-    paths = [agent.home.cases(study) for study in agent.site.ledger.studies]
-    return {"cases": await asyncio.to_thread(count_cases), "excluded": len(excluded)}
 
 
 def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tuple[SiteId, ...]:
@@ -135,10 +130,13 @@ def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tu
     if any(s.name.casefold() == name.casefold() for s in agent.site.ledger.studies.values()):
         raise InputError(f'There is a study "{name}" already. Give this one another name.')
     named = [agent.roster.find(name) for name in request.sites]
-    sites = {agent.site.id, *(named or agent.roster.peers)}
+    return check_sites({agent.site.id, *(named or agent.roster.peers)}, request.settings)
+
+
+def check_sites(sites: Set[SiteId], settings: StudySettings) -> tuple[SiteId, ...]:
     if len(sites) < 2:
         raise InputError("A study needs two sites or more. Add one with `peerward invite`.")
-    if (quorum := request.settings.exchange.quorum) and quorum > len(sites):
+    if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
     return tuple(sorted(sites))
 
@@ -162,7 +160,12 @@ async def find_listed(agent: Agent, name: str, patience: float = PLAN_ON_ITS_WAY
 async def _open_to_decide(agent: Agent, name: str) -> Study:
     study = await find_listed(agent, name)
     if agent.site.id in study.declined:
-        raise InputError(f'This site has declined "{study.name}". It would need a new proposal.')
+        raise InputError(f'This site has declined or left "{study.name}", which is for good.')
+    if not agent.roster.removed.isdisjoint({*study.members, *study.undecided}):
+        raise InputError(f'The plan of "{study.name}" lists a site that this one has removed.')
+    earlier = agent.site.ledger.studies.get(study.plan.follows or "")
+    if earlier and agent.site.ledger.replacement(earlier) not in (None, study):
+        raise InputError(f'This site has approved another amendment of "{study.name}".')
     return study
 
 
@@ -177,9 +180,17 @@ async def _prepare(
     return findings
 
 
-def _sign_approval(agent: Agent, study: Study, findings: Findings, folder: Path) -> dict[str, Any]:
+async def _sign_approval(
+    agent: Agent, study: Study, findings: Findings, folder: Path, terms: Terms
+) -> dict[str, Any]:
+    await _open_to_decide(agent, study.id)  # again: the data may have taken an hour to prepare
     move_into_place(folder / "cases", agent.home.cases(study.id))
     if agent.site.id not in study.approved:
-        approval = Approval(study=study.id, samples=findings.train_cases)
+        approval = Approval(
+            study=study.id,
+            samples=findings.train_cases,
+            fingerprint=agent.site.identity.fingerprint(findings.contents.encode()),
+            terms=terms,
+        )
         agent.feed(events.Decided(approval, findings.train_patients))
     return {"study": describe_study(agent, study), "findings": findings.model_dump(mode="json")}

@@ -9,6 +9,7 @@ from typing import Any
 from peerward_agent.daemon.worker import Worker
 from peerward_agent.files import describe, move_into_place
 from peerward_agent.jobs.requests import TrainRound
+from peerward_agent.store.blobs import SpoiltError
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events
 from peerward_protocol.errors import PeerwardError
@@ -84,7 +85,7 @@ class StudyWork:
         try:
             outcome = await self._run_round(order)
         except (PeerwardError, OSError) as error:
-            reason = describe(error) if isinstance(error, OSError) else str(error)
+            reason = self._explain(order.study, error)
             log.warning("Training failed, and will be tried again: %s", reason)
             outcome = events.TrainingFailed(order.study, order.round, reason)
         finally:
@@ -98,6 +99,8 @@ class StudyWork:
         def progress(step: str, done: int, total: int) -> None:
             self.activity[study] = {"step": step, "done": done, "total": total}
 
+        for blob in plan.fixed.id, order.base:
+            await asyncio.to_thread(blobs.read, blob)
         residual = blobs.residual(order.residual) if order.residual else None
         with self._home.scratch() as folder:
             job = TrainRound(
@@ -133,6 +136,11 @@ class StudyWork:
         except BadUpdateError as error:
             outcome = events.MixFailed(order.study, str(error), error.update)
         except OSError as error:
-            log.warning("Mixing failed, and will be tried again: %s", describe(error))
-            outcome = events.MixFailed(order.study, describe(error))
+            outcome = events.MixFailed(order.study, self._explain(order.study, error))
+            log.warning("Mixing failed, and will be tried again: %s", outcome.reason)
         self._feed(outcome)
+
+    def _explain(self, study: StudyId, error: Exception) -> str:
+        if isinstance(error, SpoiltError):
+            self._feed(events.BlobSpoilt(study, error.blob))
+        return describe(error) if isinstance(error, OSError) else str(error)

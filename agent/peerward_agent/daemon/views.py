@@ -8,8 +8,17 @@ from peerward_agent.progress import Progress
 from peerward_protocol.disclosure import what_leaves
 from peerward_protocol.rounds import State
 from peerward_protocol.settings import StudySettings
+from peerward_protocol.site import Closure
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
+
+CLOSURES: dict[Closure, tuple[State, str]] = {
+    "left": ("left", "This site has left it."),
+    "amended": ("left", "It goes on as the amendment that this site approved."),
+    "expired": ("left", "The end date of this site's approval has passed."),
+    "removal": ("paused", "It has a site that this one removed. Go on with `study amend`."),
+    "paused": ("paused", "Go on with `peerward study resume`."),
+}
 
 
 async def status(agent: Agent, request: requests.Status, progress: Progress) -> dict[str, Any]:
@@ -41,7 +50,7 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
         "id": study.id,
         "state": state,
         "detail": detail,
-        "round": min(done + 1, study.last_round) if part and study.started else 0,
+        "round": min(done + 1, study.last_round) if part and not study.undecided else 0,
         "rounds": study.last_round,
         "rounds_done": done,
         "model_id": part.rounds.position.base if part and done else None,
@@ -61,8 +70,15 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
     decisions = {site: _decision(agent, study, site) for site in study.plan.sites}
     plan = describe_plan(agent, study.plan.settings, study.proposer, decisions)
     for site in plan["sites"]:
-        site["samples"] = study.approved.get(site["id"])
-    details = {"dense_bytes": study.plan.layout.dense_bytes, "history": history}
+        if approval := study.approved.get(site["id"]):
+            site |= {"samples": approval.samples, "fingerprint": approval.fingerprint}
+            site |= approval.terms.model_dump()
+    details = {
+        "follows": study.plan.follows,
+        "first_round": study.plan.first_round,
+        "dense_bytes": study.plan.layout.dense_bytes,
+        "history": history,
+    }
     return summarise_study(agent, study) | plan | details
 
 
@@ -88,22 +104,31 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, list[SiteI
         return "proposed", "The plan does not list this site.", []
     if me in study.declined and part is None:
         return "left", "This site declined.", []
+    if part and part.rounds.done:
+        return "done", None, []
+    if closure := agent.site.closure(study):
+        return *CLOSURES[closure], []
     if study.abandoned:
-        return "failed", "So many sites declined that no quorum is left.", []
+        return "failed", "So many sites declined or left that no quorum remains.", []
     if part is None:
         return "proposed", "Decide with `peerward study approve` or `decline`.", study.undecided
-    if not study.started:
+    if study.undecided:
         return "proposed", None, study.undecided
-    if agent.links is None and part.rounds.state != "done":
+    if agent.links is None:
         return "waiting", "It goes on when `peerward run` is started.", []
-    return part.rounds.state, part.rounds.trouble or part.supply.trouble, part.rounds.waiting_for
+    trouble = part.rounds.trouble or part.supply.trouble
+    return (
+        part.rounds.state,
+        trouble if part.rounds.state == "failed" else None,
+        part.rounds.waiting_for,
+    )
 
 
 def _decision(agent: Agent, study: Study, site: SiteId) -> str:
     if agent.site.id not in study.plan.sites:
         return "unknown"
     if site in study.approved:
-        return "approved"
+        return "left" if site in study.declined else "approved"
     return "declined" if site in study.declined else "undecided"
 
 

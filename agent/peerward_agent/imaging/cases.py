@@ -9,7 +9,7 @@ from typing import Literal, Self, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from peerward_agent.imaging.disk import FileRef, write_whole
+from peerward_agent.imaging.disk import FileRef
 from peerward_agent.imaging.names import loose_id
 from peerward_protocol.errors import PeerwardError
 
@@ -130,9 +130,6 @@ class Cases(Sequence[Case]):
             "cases": rows,
         }
         return json.dumps(saved, separators=(",", ":")).encode()
-
-    def save(self, path: Path) -> None:
-        write_whole(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: Path) -> Self:

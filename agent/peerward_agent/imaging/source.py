@@ -35,6 +35,8 @@ class Findings(Value):
     warnings: list[str]
     errors: list[str]
     """Each of these stops an approval."""
+    contents: str = ""
+    """A hash of the cases, their labels and their sides, once they are prepared for a study."""
     splits: dict[str, int] = {}  # noqa: RUF012
     excluded: dict[str, int] = {}  # noqa: RUF012
     """How many were skipped for each kind of cause."""

@@ -34,8 +34,8 @@ class ModelFile:
     tensors: dict[str, NDArray[Any]]
 
 
-def write_model(plan: Plan, about: About, fixed: Path, model: memoryview, out: Path) -> None:
-    tensors = safetensors.numpy.load_file(fixed)
+def write_model(plan: Plan, about: About, fixed: memoryview, model: memoryview, out: Path) -> None:
+    tensors = safetensors.numpy.load(bytes(fixed))
     vector, start = np.frombuffer(model, FLOAT), 0
     for tensor in plan.layout.tensors:
         tensors[tensor.name] = vector[start : start + tensor.size].reshape(tensor.shape)

@@ -1,11 +1,14 @@
 """Ingest, as a job for the worker."""
 
+import json
+
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import Findings
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import InputError
+from peerward_protocol.values import digest
 
 
 def prepare_cases(job: PrepareCases, progress: Progress) -> Findings:
@@ -15,14 +18,17 @@ def prepare_cases(job: PrepareCases, progress: Progress) -> Findings:
         details = "`peerward data check` gives the details."
         heading = f"{job.source.path} cannot be used:"
         raise InputError("\n".join([heading, *findings.errors, details]))
-    if not job.excluded_patients:
-        return findings
-    left = Cases.load(job.out).part("train").without_patients(job.excluded_patients)
-    withdrawn = f"Training cases withdrawn by `data exclude`: {findings.train_cases - len(left)}."
+    cases = Cases.load(job.out)
+    contents = sorted((case.id, case.labels, case.split) for case in cases)
+    left = cases.part("train").without_patients(job.excluded_patients)
+    warnings = findings.warnings.copy()
+    if withdrawn := findings.train_cases - len(left):
+        warnings.append(f"Training cases withdrawn by `data exclude`: {withdrawn}.")
     return findings.model_copy(
         update={
+            "contents": digest(json.dumps(contents).encode()),
             "train_cases": len(left),
             "train_patients": len({case.patient for case in left}),
-            "warnings": [*findings.warnings, withdrawn],
+            "warnings": warnings,
         }
     )

@@ -62,7 +62,9 @@ class Links:
         self._live: dict[CurveKey, list[_Route]] = {}
 
     def listen(self, address: str, admits: Callable[[CurveKey], bool]) -> None:
-        self._spawn(self._accept(self._sockets.listen("sites", address, self._keys, admits)))
+        self._spawn(
+            self._accept(self._sockets.listen("sites", address, self._keys, admits), admits)
+        )
 
     def is_up(self, key: CurveKey) -> bool:
         return key in self._live
@@ -70,6 +72,10 @@ class Links:
     def send(self, key: CurveKey, data: bytes) -> bool:
         """Never waits. What cannot be sent is dropped, and the protocol asks again."""
         return any(self._send_on(route, data) for route in self._live.get(key, ()))
+
+    def cut(self, key: CurveKey) -> None:
+        for route in [route for route in self._routes.values() if route.key == key]:
+            self._drop(route)
 
     def maintain(self, addresses: Mapping[CurveKey, Iterable[str]]) -> None:
         """Drop dead routes, keep the others alive, and dial the peers that have none."""
@@ -88,15 +94,17 @@ class Links:
                     route = self._routes[key, address] = _Route(key, socket, address)
                     route.reader = self._spawn(self._dial(route, address))
 
-    async def _accept(self, socket: zmq.asyncio.Socket) -> None:
+    async def _accept(self, socket: zmq.asyncio.Socket, admits: Callable[[CurveKey], bool]) -> None:
         while True:
             caller, frame, *_ = await socket.recv_multipart(copy=False)
+            await asyncio.sleep(0)  # a busy socket would otherwise never yield
             key, via = sender_of(frame), caller.bytes
+            if not admits(key):  # it was at the handshake, but no longer
+                continue
             route = self._routes.setdefault((key, via), _Route(key, socket, via))
             if not len(frame):
                 self._send_on(route, b"")
             self._arrived(route, frame.bytes)
-            await asyncio.sleep(0)  # a busy socket would otherwise never yield
 
     async def _dial(self, route: _Route, address: str) -> None:
         try:

@@ -10,9 +10,16 @@ from peerward_protocol.messages import CHUNK
 from peerward_protocol.values import BlobId, digest
 
 
+class SpoiltError(OSError):
+    def __init__(self, blob: BlobId) -> None:
+        super().__init__("A stored file was damaged. It is being fetched or rebuilt")
+        self.blob = blob
+
+
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._sound: dict[BlobId, tuple[int, int]] = {}
         folder.mkdir(parents=True, exist_ok=True)
 
     def path(self, blob: BlobId) -> Path:
@@ -29,8 +36,15 @@ class Blobs:
         return {path.stem: path.stat().st_size for path in self._folder.glob("*.part")}
 
     def read(self, blob: BlobId) -> memoryview:
-        with self.path(blob).open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        """Slow the first time after a start or a change to the file, which is then hashed."""
+        path = self.path(blob)
+        with suppress(FileNotFoundError):
+            if self._sound.get(blob) == _stamp(path) or _hash(path) == blob:
+                self._sound[blob] = _stamp(path)
+                with path.open("rb") as file:
+                    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            path.unlink()
+        raise SpoiltError(blob)
 
     def read_chunk(self, blob: BlobId, offset: int) -> bytes:
         return bytes(self.read(blob)[offset : offset + CHUNK])
@@ -39,6 +53,7 @@ class Blobs:
         blob = digest(data)
         with replacing(self.path(blob)) as path:
             path.write_bytes(data)
+        self._sound[blob] = _stamp(self.path(blob))
         return blob
 
     def write_chunk(self, blob: BlobId, offset: int, data: bytes) -> None:
@@ -50,10 +65,9 @@ class Blobs:
         """Give a fetched blob its name, if its hash is right. Otherwise delete it."""
         part = self._part(blob)
         with suppress(FileNotFoundError):  # pruned meanwhile
-            with part.open("rb") as file:
-                whole = hashlib.file_digest(file, "sha256").hexdigest() == blob
-            if whole:
+            if _hash(part) == blob:
                 move_into_place(part, self.path(blob))
+                self._sound[blob] = _stamp(self.path(blob))
                 return True
             part.unlink()
         return False
@@ -61,8 +75,23 @@ class Blobs:
     def prune(self, keep: frozenset[BlobId]) -> None:
         for path in self._folder.iterdir():
             if path.stem not in keep:
+                self._sound.pop(path.name, None)
                 with suppress(PermissionError):  # open, on Windows: the next round removes it
                     path.unlink(missing_ok=True)
 
+    def delete_residuals(self) -> None:
+        for path in self._folder.glob("*.residual"):
+            path.unlink()
+
     def _part(self, blob: BlobId) -> Path:
         return self._folder / f"{blob}.part"
+
+
+def _hash(path: Path) -> BlobId:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns

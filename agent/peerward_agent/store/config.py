@@ -4,7 +4,7 @@ from pydantic import Field
 
 from peerward_protocol.addresses import Address, Addresses
 from peerward_protocol.disclosure import MINIMUM_PATIENTS
-from peerward_protocol.values import Name, SiteId, Value
+from peerward_protocol.values import Name, SiteId, StudyId, Value
 
 
 class Config(Value):
@@ -15,3 +15,5 @@ class Config(Value):
     minimum_patients: int = MINIMUM_PATIENTS
     addresses: dict[SiteId, tuple[Address, ...]] = Field(default_factory=dict)
     excluded_patients: frozenset[str] = frozenset()
+    paused: frozenset[StudyId] = frozenset()
+    removed: frozenset[SiteId] = frozenset()

@@ -36,11 +36,14 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.db = Database(folder / DATABASE)
+        self._blobs: dict[StudyId, Blobs] = {}
         self._scratch = folder / "scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def blobs(self, study: StudyId) -> Blobs:
-        return Blobs(self.folder / "studies" / study / "blobs")
+        if study not in self._blobs:
+            self._blobs[study] = Blobs(self.folder / "studies" / study / "blobs")
+        return self._blobs[study]
 
     def cases(self, study: StudyId) -> Path:
         return cases_file(self.folder, study)
@@ -55,6 +58,6 @@ class Home:
     def stored(self) -> Stored:
         positions, studies = self.db.positions(), {}
         for folder in self.folder.glob("studies/*/blobs"):
-            study, blobs = folder.parent.name, Blobs(folder)
+            blobs = self.blobs(study := folder.parent.name)
             studies[study] = StoredStudy(positions.get(study), blobs.held(), blobs.partial())
         return Stored(self.db.records(), self.db.invitations(), studies)

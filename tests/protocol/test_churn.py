@@ -1,0 +1,101 @@
+"""Sites that pause, leave, are removed, lose files or come back from a backup."""
+
+import copy
+
+import pytest
+
+from peerward_protocol import events, messages
+from peerward_protocol.records import Admission, Update, read_stored, sign
+from tests.protocol.simulator import Simulation, is_work, mixed_sites
+
+
+def work_sent_by(net, name):
+    return [message for sender, _, message in net.traffic if sender == name and is_work(message)]
+
+
+def test_a_paused_site_sends_nothing_and_is_mixed_again_when_it_resumes():
+    net = Simulation(3, rounds=30)
+    net.run(rounds=2)
+    net["c"].restrict(paused=[net.study])
+    net.traffic.clear()
+    net.run(rounds=6)
+    assert not work_sent_by(net, "c")
+    net["c"].restrict()
+    net.finish()
+    assert mixed_sites(net, net["a"], 7) == set("ab")
+    assert all(mixed_sites(net, net["a"], number) == set("abc") for number in range(12, 31))
+    assert len(net.model_ids()) == 1
+
+
+def test_an_approvals_end_date_stops_all_sending():
+    net = Simulation(3, rounds=30, propose=False, linger_minutes=1)
+    net.propose()
+    net.approve("a", "b")
+    net.approve("c", until=int(net.now) + 30)
+    net.wait(31)
+    assert work_sent_by(net, "c")
+    net.traffic.clear()
+    net.finish()
+    assert not work_sent_by(net, "c")
+    assert net["a"].rounds.position.round == 31
+
+
+def test_nobody_waits_for_a_site_that_has_left_or_sends_it_anything():
+    net = Simulation(4)
+    net.run(rounds=2)
+    net.decline("d")
+    net.wait(1)
+    net.traffic.clear()
+    began = net.now
+    net.finish()
+    assert net.now - began < 5 * max(node.pace for node in net) + 5
+    assert not [message for *link, message in net.traffic if "d" in link and is_work(message)]
+    assert len(net.model_ids()) == 1
+
+
+def test_a_removed_site_gets_nothing_through_others_and_cannot_come_back():
+    net = Simulation(3, rounds=30)
+    net.run(rounds=2)
+    net["a"].restrict(removed=[net["c"]])
+    net.traffic.clear()
+    disguise = net.add("disguise")
+    vouching = sign(net["c"].identity, Admission(site=disguise.id, invitation="0" * 64))
+    net["b"].handle(events.Received(net["c"].id, messages.Records(records=(vouching.raw,))))
+    net.wait(60)
+    assert not work_sent_by(net, "a"), "or b would pass it on"
+    assert not [link for *link, _ in net.traffic if link == ["a", "c"]]
+    assert disguise.id in net["b"].site.ledger.roster.sites
+    assert disguise.id not in net["a"].site.ledger.roster.sites
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_site_restored_from_a_backup_signs_no_round_twice(seed):
+    net = Simulation(3, seed, rounds=10)
+    net.run(rounds=3)
+    node = net["b"]
+    backup = copy.deepcopy(node.disk)
+    net.until(lambda: node.id in net["a"].site.ledger.studies[net.study].rounds[4 + seed % 3])
+    node.crash()
+    node.disk, node.pace = backup, 0.01
+    node.start()
+    net.finish()
+    signed = [r.body for r in map(read_stored, net["a"].disk.records) if r.author == node.id]
+    numbers = [body.round for body in signed if isinstance(body, Update)]
+    assert len(numbers) == len(set(numbers))
+    assert len(net.model_ids()) == 1
+
+
+@pytest.mark.parametrize("sites", [2, 3])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_site_that_loses_its_blobs_gets_them_back_and_holds_nobody_up(sites, seed):
+    net = Simulation(sites, seed)
+    net.run(rounds=1 + seed % 4)
+    node = net["b"]
+    if seed % 2:  # just as it has signed an update, whose delta nobody else has yet
+        rounds = node.site.ledger.studies[net.study].rounds
+        number = node.rounds.position.round + 1
+        net.until(lambda: node.id in rounds[number])
+    node.disk.blobs.clear()
+    net.finish()
+    (result,) = net.model_ids()
+    assert result in node.disk.blobs
