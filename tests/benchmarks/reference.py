@@ -75,7 +75,10 @@ def main():
     parser.add_argument("--compression", default="auto")
     parser.add_argument("--compare", action="store_true")
     given = parser.parse_args()
-    runs = [run(given.folder, seed, given.compression, given.compare) for seed in given.seeds]
+    runs = []
+    for seed in given.seeds:
+        runs.append(run(given.folder, seed, given.compression, given.compare))
+        print(json.dumps(runs[-1]), file=sys.stderr)
     for key in runs[0]:
         values = [each[key] for each in runs]
         print(f"{key:30}{mean(values):14.4f}   ", *(f"{value:.4f}" for value in values))

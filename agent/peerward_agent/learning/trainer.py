@@ -10,25 +10,15 @@ from peerward_agent.learning import batches
 from peerward_agent.learning.class_mix import ClassMix
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.rates import parameter_groups, rate_at
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
-
-DECAY_SHARE = 0.4
 
 
 class DivergedError(PeerwardError):
     def __str__(self) -> str:
         return "Training diverged. Propose the study with a lower learning_rate."
-
-
-def rate_at(share_done: float) -> float:
-    """The full rate, then straight down to nothing over the study's last part.
-
-    A site takes a fraction of the steps that pooled training would, and so cannot afford to slow
-    down from the start, as a cosine schedule does.
-    """
-    return min(1.0, (1 - share_done) / DECAY_SHARE)
 
 
 def train(
@@ -46,7 +36,7 @@ def train(
     adjustment = batches.to_device(mix.adjustment, device)
     rng = np.random.default_rng([training.seed, rounds.start, len(cases)])
     torch.manual_seed(int(rng.integers(2**63)))
-    optimiser = torch.optim.AdamW(network.module.parameters(), fused=True)
+    optimiser = torch.optim.AdamW(parameter_groups(network.module), fused=True)
     scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)
     # Equal batches: a last one of a case or two would upset batch norm.
     steps = max(1, min(math.ceil(len(cases) / training.batch_size), len(cases) // 2))
@@ -57,7 +47,8 @@ def train(
         for step, batch in enumerate(np.array_split(mix.epoch(rng), steps)):
             progress("Training", (epoch - first) * steps + step, (end - first) * steps)
             done = (epoch + (step + 0.5) / steps) / (training.rounds * training.local_epochs)
-            optimiser.param_groups[0]["lr"] = training.learning_rate * rate_at(done)
+            for group in optimiser.param_groups:
+                group["lr"] = training.learning_rate * rate_at(done) * group["boost"]
             optimiser.zero_grad()
             for part in batches.passes(cases, batch):
                 images, slices = batches.load(cases, part, device)

@@ -15,6 +15,7 @@ from peerward_agent.learning.class_mix import MOST_REPEATS, ClassMix
 from peerward_agent.learning.hardware import Hardware, find_hardware
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.rates import parameter_groups
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import silent
 from peerward_protocol.errors import InputError, PeerwardError
@@ -75,6 +76,15 @@ def test_training_lowers_the_loss_at_every_precision(precision, cases):
     network = first_network(settings)
     first = train(network, cases, settings, range(1, 2), hardware, silent)
     assert train(network, cases, settings, range(2, 9), hardware, silent) < 0.9 * first
+
+
+def test_only_early_layers_with_large_weights_get_a_higher_rate():
+    layers = torch.nn.Sequential(*(torch.nn.Linear(10, 10) for _ in range(13)))
+    for layer, size in zip(layers, [0.02, 0.12, 3.0, *[3.0] * 10], strict=True):
+        torch.nn.init.constant_(layer.weight, size)
+    boosts = {id(p): group["boost"] for group in parameter_groups(layers) for p in group["params"]}
+    assert [boosts[id(layer.weight)] for layer in layers] == [1, 2, 4, *[1] * 10]
+    assert {boosts[id(layer.bias)] for layer in layers} == {1}
 
 
 def test_divergence_is_an_error_and_not_an_update(cases):
