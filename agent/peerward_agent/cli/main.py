@@ -10,6 +10,7 @@ from peerward_agent.cli import data, exclude, models, peers, simulate, site, stu
 from peerward_agent.cli.options import Home, Json, Yes
 from peerward_agent.cli.output import note
 from peerward_agent.files import describe
+from peerward_agent.startup import collect_garbage_seldom
 from peerward_protocol.errors import PeerwardError
 
 app = typer.Typer(
@@ -55,6 +56,7 @@ def overview(
 
 
 def main() -> None:
+    collect_garbage_seldom()
     words, yes = _with_shared_options_last(sys.argv[1:])
     for name in "SIGTERM", "SIGHUP":  # so that scratch folders, which hold images, are deleted
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:

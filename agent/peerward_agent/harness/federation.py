@@ -1,15 +1,18 @@
 """Real daemons, as processes, on one roster over loopback."""
 
+import math
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from peerward_agent.control import requests
 from peerward_agent.control.client import call
@@ -45,6 +48,19 @@ def share_cores(sites: int) -> list[int]:
     return [max(1, cores // sites + (place < cores % sites)) for place in range(sites)]
 
 
+def share_time(sites: Sequence[LocalSite], cases: Sequence[int]) -> None:
+    """Where sites share a core, give each time in proportion to its cases.
+
+    They then end a round together, and no core idles while the largest site finishes. A step of
+    niceness is worth a quarter more time.
+    """
+    if sys.platform != "win32":
+        for site, count in zip(sites, cases, strict=True):
+            with suppress(psutil.Error):
+                for worker in psutil.Process(site.process.pid).children():
+                    worker.nice(worker.nice() + round(math.log(max(cases) / count, 1.25)))
+
+
 @contextmanager
 def federation(count: int, folder: Path, logs: Path) -> Iterator[list[LocalSite]]:
     """Each daemon exits when its standard input closes, so none outlives this process."""
@@ -64,7 +80,7 @@ def federation(count: int, folder: Path, logs: Path) -> Iterator[list[LocalSite]
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,
-                    start_new_session=True,
+                    process_group=0,  # Ctrl-C is for the harness, which ends them in order
                 )
             sites.append(LocalSite(name, home, log, process))
         for site in sites[1:]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from peerward_agent.control import requests
-from peerward_agent.harness.federation import LocalSite, at_once, federation
+from peerward_agent.harness.federation import LocalSite, at_once, federation, share_time
 from peerward_agent.harness.partition import Partition
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
@@ -56,6 +56,7 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
         with federation(len(sources), scratch, job.out / "logs") as sites:
             study, test = _start(job, sites, sources, scratch, display)
             own = {site.name: Cases.load(cases_file(site.home, study)) for site in sites}
+            share_time(sites, [len(cases.part("train")) for cases in own.values()])
             test = _held_out(job, test, list(own.values()), display)
             if test:
                 _import_scoring_meanwhile()

@@ -11,6 +11,7 @@ from typing import Any
 
 from peerward_agent.files import describe
 from peerward_agent.jobs.requests import Job
+from peerward_agent.startup import collect_garbage_seldom
 from peerward_protocol.errors import InputError, PeerwardError
 
 STOP = "stop"
@@ -20,6 +21,7 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which ends this
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # standard output is for a command's result alone
+    collect_garbage_seldom()
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 
