@@ -90,7 +90,9 @@ class Site:
         if self.process:
             self.process.terminate()
             self.process.wait(30)
-            assert "Traceback" not in self.log.read_text()
+            log = self.log.read_text()
+            assert "Traceback" not in log
+            assert "SYNTHETIC-" not in log.upper(), "that is how the patients' ids begin"
 
     def status(self):
         with suppress(NoDaemonError):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from peerward_agent.study_file import example_study_file, read_study_file
@@ -20,6 +22,14 @@ def read(tmp_path):
 def test_the_printed_example_is_the_defaults_and_its_commented_keys_are_valid(read):
     assert read(example_study_file()) == read(LEAST) == DEFAULTS
     assert read(example_study_file().replace("# quorum =", "quorum =")).exchange.quorum == 2
+
+
+def test_the_manual_names_every_key():
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text("utf-8") for page in ("study-file.md", "data.md"))
+    for name, value in DEFAULTS.model_dump().items():
+        for key in value if isinstance(value, dict) else [name]:
+            assert f"{key}`" in manual
 
 
 def test_tables_whose_keys_are_all_commented_out_change_nothing(read):

@@ -15,6 +15,7 @@ class LiveDisplay:
         self._console = console
         self._step = "", 0, 0
         self._sites: dict[str, dict[str, Any]] = {}
+        self._furthest: dict[str, float] = {}
         self._rounds_done = 0
 
     def progress(self, step: str, done: int, total: int) -> None:
@@ -37,8 +38,7 @@ class LiveDisplay:
         for name, study in self._sites.items():
             at = study["activity"]
             share = study["rounds_done"] + (at["done"] / at["total"] if at and at["total"] else 0)
-            if not at and study["waiting_for"]:
-                share += 1
+            share = self._furthest[name] = max(share, self._furthest.get(name, 0))
             bar = ProgressBar(study["rounds"], share, width=30)
             sites.add_row(name, bar, f"round {study['round']} of {study['rounds']}", _doing(study))
         step, done, total = self._step

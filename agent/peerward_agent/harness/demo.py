@@ -20,7 +20,6 @@ image_size = 64
 
 [training]
 rounds = 8
-local_epochs = 2
 learning_rate = 2e-3
 
 [data]

@@ -10,6 +10,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from peerward_agent.imaging.synthetic import CLASSES, write_site
+from tests.agent.imaging.encodings import as_bytes
+from tests.agent.imaging.exports import chest, ct_slice, write
 from tests.sites import COMMAND, eventually, has_ended, peerward, peerward_json, study_file
 
 
@@ -79,6 +81,24 @@ def test_a_multi_label_study_dealt_out_from_one_table_learns(tmp_path):
     assert results["test"]["federated"]["auc"] > 0.85
     rows = peerward_json("predict", tmp_path / "model.safetensors", table)["predictions"]
     assert {row["prediction"] for row in rows} == {"", *counts.keys() - {"normal"}}
+
+
+def test_a_study_learns_from_whole_ct_volumes(tmp_path):
+    rng, lines = np.random.default_rng(0), ["image,label"]
+    for number in range(60):
+        ill = number % 2
+        header = {"PatientID": f"P{number}", "StudyInstanceUID": f"1.2.{number}"}
+        for depth in range(-30, 31, 15):
+            units = chest(depth, white_lung=ill and depth >= 0) + rng.integers(0, 20, (96, 96))
+            image = ct_slice(units, depth, SeriesInstanceUID=f"1.3.{number}", **header)
+            write(tmp_path / f"exam-{number}" / f"IM{depth}", as_bytes(image))
+        lines.append(f"exam-{number},{CLASSES[ill]}")
+    table = write(tmp_path / "volumes.csv", "\n".join(lines))
+    training, data = {"local_epochs": 8, "learning_rate": 5e-3}, {"split": [0.7, 0, 0.3]}
+    file = study_file(tmp_path, rounds=3, classes=list(CLASSES[:2]), training=training, data=data)
+    results = peerward_json("simulate", file, "--data", table, "--sites", 2, "--out", tmp_path)
+    assert sum(site["train_images"] for site in results["sites"]) + results["test"]["images"] == 60
+    assert results["test"]["federated"]["auc"] > 0.9
 
 
 def test_test_images_that_a_site_trains_on_are_not_scored(tables, tmp_path):
