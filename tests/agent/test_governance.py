@@ -56,8 +56,10 @@ def test_a_site_is_added_pauses_and_is_removed_and_the_study_goes_on(running, ta
     assert not c.show(c.status()["studies"][2]["id"])["history"]
 
 
-def test_damaged_files_are_replaced_and_a_site_can_leave_and_purge(running, tmp_path):
+def test_damaged_files_are_replaced_and_a_site_can_leave_and_purge(running, tables, tmp_path):
     a, b, _ = running
+    again = b("study", "approve", "tiny", "--data", tables[1], "-y", "--by", "Another", status=2)
+    assert "cannot be changed" in again.stderr
     b.stop()
     for blob in b.home.glob("studies/*/blobs/*"):
         if not blob.suffix and blob.stat().st_size > 1_000_000:
@@ -78,8 +80,9 @@ def test_damaged_files_are_replaced_and_a_site_can_leave_and_purge(running, tmp_
         files = [path for path in b.home.rglob("*") if path.is_file()]
         return [path.name for path in files if b"SYNTHETIC-" in path.read_bytes().upper()]
 
+    b("data", "check", tables[1])
     assert holds_a_patient_id()
     b("study", "purge", "tiny", "--yes")
     assert not holds_a_patient_id()
-    assert not list(b.home.glob("cache/*px*"))
+    assert all(path.name.startswith("splits-") for path in b.home.glob("cache/*"))
     b("export", "tiny", "--out", tmp_path / "model.safetensors")

@@ -13,6 +13,7 @@ from peerward_agent.daemon.membership import find_peer
 from peerward_agent.daemon.studies import check_sites, find_listed, sign_plan
 from peerward_agent.daemon.views import CLOSURES, describe_study
 from peerward_agent.files import replacing
+from peerward_agent.places import cache_folder
 from peerward_agent.progress import Progress
 from peerward_protocol import events
 from peerward_protocol.errors import InputError
@@ -108,9 +109,13 @@ async def purge(agent: Agent, request: requests.Purge, progress: Progress) -> di
     folders = {s: image_folders(agent.home.cases(s.id)) for s in agent.site.ledger.studies.values()}
     own = {folder for each in family for folder in folders[each]}
     sharing = [other for other in folders if other not in family and folders[other] & own]
-    for folder in own.difference(*(folders[other] for other in sharing)):
-        if folder.is_relative_to(agent.home.folder) and folder.exists():
-            await asyncio.to_thread(shutil.rmtree, folder)
+    in_use = {folder.name for other in folders if other not in family for folder in folders[other]}
+    # Checking data, for this study or to decline it, also leaves images in the cache.
+    for path in cache_folder(agent.home.folder).iterdir():
+        if path.suffix == ".png":
+            path.unlink()
+        elif path.is_dir() and path.name not in in_use:
+            await asyncio.to_thread(shutil.rmtree, path)
     for each in family:
         agent.home.cases(each.id).unlink(missing_ok=True)
         agent.home.blobs(each.id).delete_residuals()

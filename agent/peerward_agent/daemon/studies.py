@@ -184,8 +184,13 @@ async def _sign_approval(
     agent: Agent, study: Study, findings: Findings, folder: Path, terms: Terms
 ) -> dict[str, Any]:
     await _open_to_decide(agent, study.id)  # again: the data may have taken an hour to prepare
+    approved = study.approved.get(agent.site.id)
+    if approved and terms not in (Terms(), approved.terms):
+        raise InputError(
+            "The terms of an approval cannot be changed. To stop sooner, pause or leave the study."
+        )
     move_into_place(folder / "cases", agent.home.cases(study.id))
-    if agent.site.id not in study.approved:
+    if not approved:
         approval = Approval(
             study=study.id,
             samples=findings.train_cases,

@@ -35,7 +35,7 @@ def describe_site(agent: Agent) -> dict[str, Any]:
         "running": links is not None,
         "listen": config.listen,
         "bytes_sent": links.sent - agent.first_model_bytes["sent"] if links else 0,
-        "bytes_received": (links.received - agent.first_model_bytes["received"] if links else 0),
+        "bytes_received": links.received - agent.first_model_bytes["received"] if links else 0,
         "peers": sorted(peers, key=lambda peer: peer["name"]),
         "studies": [summarise_study(agent, study) for study in agent.site.ledger.studies.values()],
     }
