@@ -51,7 +51,8 @@ def _await_answer(
     deadline = time.monotonic() + ACKNOWLEDGED_WITHIN
     while True:
         while not socket.poll(200):
-            if lock := rendezvous.try_lock(home):
+            # Not once it has stopped in order: locking would make a deleted folder again.
+            if rendezvous.find(home) == doorway and (lock := rendezvous.try_lock(home)):
                 lock.release()
             if rendezvous.find(home) != doorway:
                 raise NoDaemonError
