@@ -94,7 +94,7 @@ class Site:
         until = study.approved[self.id].terms.until
         if until is not None and self._clock is not None and self._clock.wall >= until:
             return "expired"
-        if not self.ledger.roster.removed.isdisjoint({*study.members, *study.undecided}):
+        if not self.ledger.roster.removed.isdisjoint(study.remaining):
             return "removal"
         return "paused" if study.id in self._paused else None
 

@@ -37,13 +37,14 @@ class Study:
         return self.plan.settings.exchange.quorum or max(2, len(self.members) // 2 + 1)
 
     @property
-    def started(self) -> bool:
-        return len(self.members) >= self.quorum and not self.undecided
+    def remaining(self) -> set[SiteId]:
+        """The sites that take part, or still may."""
+        return {*self.members, *self.undecided}
 
     @property
     def abandoned(self) -> bool:
         """So many declined or left that no quorum remains."""
-        return len(self.members) + len(self.undecided) < self.quorum
+        return len(self.remaining) < self.quorum
 
     def add(self, record: Record[Body]) -> bool:
         """Take a record of this study. False if its author's approval is not here yet."""

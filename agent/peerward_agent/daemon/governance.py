@@ -59,7 +59,7 @@ async def amend(agent: Agent, request: requests.Amend, progress: Progress) -> di
     successor = next((study for study in studies if study.plan.nonce == request.nonce), None)
     if successor is None:
         study = _taking_part_in(agent, request.study)
-        sites = {*study.members, *study.undecided} - agent.roster.removed
+        sites = study.remaining - agent.roster.removed
         sites |= {find_peer(agent, name) for name in request.add}
         sites -= {find_peer(agent, name) for name in request.drop}
         successor = await _propose_successor(agent, study, sites, request.nonce)
@@ -79,7 +79,7 @@ async def remove_peer(
     for study in list(ledger.studies.values()):
         if agent.site.closure(study) != "removal" or agent.site.id in study.finals:
             continue
-        sites = {*study.members, *study.undecided} - removed
+        sites = study.remaining - removed
         try:
             if any(peer not in other.plan.sites for other in ledger.successors(study)):
                 raise InputError("Another site has proposed to go on without it: approve that.")

@@ -161,7 +161,7 @@ async def _open_to_decide(agent: Agent, name: str) -> Study:
     study = await find_listed(agent, name)
     if agent.site.id in study.declined:
         raise InputError(f'This site has declined or left "{study.name}", which is for good.')
-    if not agent.roster.removed.isdisjoint({*study.members, *study.undecided}):
+    if not agent.roster.removed.isdisjoint(study.remaining):
         raise InputError(f'The plan of "{study.name}" lists a site that this one has removed.')
     earlier = agent.site.ledger.studies.get(study.plan.follows or "")
     if earlier and agent.site.ledger.replacement(earlier) not in (None, study):
