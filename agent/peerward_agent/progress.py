@@ -8,3 +8,7 @@ Progress = Callable[[str, int, int], None]
 
 def silent(step: str, done: int, total: int) -> None:
     """The progress of work that nobody watches."""
+
+
+class TimeUp(Exception):
+    """Raised by a report of progress: the job should end now, with what it has."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from peerward_protocol.data_settings import DataSettings
+from peerward_protocol.exchange_settings import ExchangeSettings
 from peerward_protocol.values import Name, Value
 
 # No colon and no slash: timm reads those as a hub or a folder to load from, and a plan is a
@@ -30,24 +31,6 @@ class TrainingSettings(Value):
     learning_rate: float = Field(1e-3, gt=0, le=10, description="AdamW's peak rate.")
     seed: int = Field(
         0, ge=0, lt=2**32, description="Fixes the first model, the batches and the augmentation."
-    )
-
-
-class ExchangeSettings(Value):
-    neighbours: float = Field(
-        1.0, gt=0, le=1, description="The share of its peers that a site mixes with each round."
-    )
-    compression: Literal["auto", "none"] = Field(
-        "auto", description='"auto" sends only the largest changes; "none" is lossless.'
-    )
-    rule: Literal["weighted-mean", "mean"] = Field(
-        "weighted-mean", description='"weighted-mean" counts cases; "mean" counts sites.'
-    )
-    quorum: int | None = Field(
-        None, ge=2, description="Sites needed for a round. A majority if left out.", examples=[2]
-    )
-    linger_minutes: float = Field(
-        10, ge=0, le=100_000, description="How long a finished site waits for an absent one."
     )
 
 

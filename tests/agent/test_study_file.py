@@ -26,7 +26,7 @@ def test_the_printed_example_is_the_defaults_and_its_commented_keys_are_valid(re
 
 def test_the_manual_names_every_key():
     docs = Path(__file__).parents[2] / "docs"
-    manual = "".join((docs / page).read_text("utf-8") for page in ("study-file.md", "data.md"))
+    manual = "".join(page.read_text("utf-8") for page in docs.glob("*.md"))
     for name, value in DEFAULTS.model_dump().items():
         for key in value if isinstance(value, dict) else [name]:
             assert f"{key}`" in manual

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from peerward_agent.cli import data, exclude, models, peers, simulate, site, study
+from peerward_agent.cli import data, doctor, evaluate, exclude, models, peers, simulate, site, study
 from peerward_agent.cli.options import Home, Json, Yes
 from peerward_agent.cli.output import note
 from peerward_agent.files import describe
@@ -22,8 +22,8 @@ app = typer.Typer(
 )
 for command in (
     *(simulate.demo, simulate.simulate),
-    *(site.init, site.invite, site.join, site.run, site.status),
-    *(models.export, models.predict),
+    *(site.init, site.invite, site.join, site.run, site.status, doctor.doctor),
+    *(models.export, models.predict, evaluate.evaluate),
 ):
     app.command()(command)
 data.app.command()(exclude.exclude)

@@ -17,6 +17,10 @@ class Status(Value):
     kind: Literal["status"] = "status"
 
 
+class Doctor(Value):
+    kind: Literal["doctor"] = "doctor"
+
+
 class Invite(Value):
     kind: Literal["invite"] = "invite"
     hours: float = 72
@@ -131,6 +135,7 @@ class Exclude(Value):
 
 Request = (
     Status
+    | Doctor
     | Invite
     | Join
     | AddAddress

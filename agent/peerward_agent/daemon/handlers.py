@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.daemon import governance, membership, studies, views
+from peerward_agent.daemon import doctor, governance, membership, studies, views
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress
@@ -12,6 +12,7 @@ from peerward_protocol.errors import PeerwardError
 
 _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitable[Any]]] = {
     requests.Status: views.status,
+    requests.Doctor: doctor.examine,
     requests.Invite: membership.invite,
     requests.Join: membership.join,
     requests.AddAddress: membership.add_address,

@@ -73,3 +73,5 @@ class TrainRound(Job[TrainedRound]):
     excluded_patients: frozenset[str]
     minimum_patients: int
     folder: Path
+    thrift: int = 1
+    """Each step takes this many passes, whose gradients add up, to need less memory."""

@@ -1,5 +1,6 @@
 """Training jobs: one round of a study, or all its epochs on one set of cases."""
 
+import math
 import time
 from functools import lru_cache
 from pathlib import Path
@@ -32,7 +33,16 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     network.load_vector(base)
     started = time.perf_counter()
     rounds = range(job.round, job.round + 1)
-    loss = train(network, cases, settings, rounds, find_hardware(), progress)
+    effort = train(
+        network,
+        cases,
+        settings,
+        rounds,
+        find_hardware(),
+        progress,
+        job.thrift,
+        job.minimum_patients,
+    )
     seconds = time.perf_counter() - started
     delta = network.vector()
     delta -= base
@@ -46,7 +56,8 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
         data = codecs.encode_sparse(job.plan.layout, delta)
         (job.folder / "residual").write_bytes(delta.data)
     (job.folder / "delta").write_bytes(data)
-    return TrainedRound(Blob(id=digest(data), size=len(data)), len(cases), patients, loss, seconds)
+    blob, samples = Blob(id=digest(data), size=len(data)), math.ceil(effort.share * len(cases))
+    return TrainedRound(blob, samples, patients, effort.loss, seconds)
 
 
 def train_apart(settings: StudySettings, cases: Cases, progress: Progress) -> Network:

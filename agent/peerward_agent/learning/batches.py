@@ -35,12 +35,14 @@ def to_device(values: NDArray[np.generic], device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def passes(cases: Cases, batch: Indices) -> list[Indices]:
-    """The batch in parts that fit in memory. Only volumes need more than one."""
+def passes(cases: Cases, batch: Indices, thrift: int = 1) -> list[Indices]:
+    """The batch in parts that fit in memory, and `thrift` times as many if they did not.
+
+    Only volumes need more than one otherwise. Batch norm needs two images in each.
+    """
     slices = sum(cases[index].slices for index in batch.tolist())
-    return np.array_split(
-        batch, min(len(batch), math.ceil(slices / max(len(batch), SLICES_A_PASS)))
-    )
+    count = thrift * math.ceil(slices / max(len(batch), SLICES_A_PASS))
+    return np.array_split(batch, max(1, min(len(batch), slices // 2, count)))
 
 
 def augment(images: Tensor, slices: NDArray[np.int64], rng: np.random.Generator) -> Tensor:

@@ -1,6 +1,8 @@
 """The one training loop: for a round, and for the alone and pooled models beside it."""
 
 import math
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -11,7 +13,7 @@ from peerward_agent.learning.class_mix import ClassMix
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.rates import parameter_groups, rate_at
-from peerward_agent.progress import Progress
+from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
 
@@ -21,6 +23,14 @@ class DivergedError(PeerwardError):
         return "Training diverged. Propose the study with a lower learning_rate."
 
 
+@dataclass(frozen=True)
+class Effort:
+    loss: float
+    """The mean of the last epoch."""
+    share: float
+    """Of the steps that were due."""
+
+
 def train(
     network: Network,
     cases: Cases,
@@ -28,8 +38,10 @@ def train(
     rounds: range,
     hardware: Hardware,
     progress: Progress,
-) -> float:
-    """Train for these rounds' epochs, and give the last epoch's mean loss."""
+    thrift: int = 1,
+    minimum_patients: int = 0,
+) -> Effort:
+    """Train for these rounds' epochs, or until time is up and enough patients have been met."""
     training, device = settings.training, hardware.device
     targets = cases.targets
     mix = ClassMix(targets, settings.multi_label)
@@ -42,26 +54,35 @@ def train(
     steps = max(1, min(math.ceil(len(cases) / training.batch_size), len(cases) // 2))
     first, end = ((number - 1) * training.local_epochs for number in (rounds.start, rounds.stop))
     network.module.train()
-    for epoch in range(first, end):
-        total = torch.zeros((), device=device)
-        for step, batch in enumerate(np.array_split(mix.epoch(rng), steps)):
-            progress("Training", (epoch - first) * steps + step, (end - first) * steps)
-            done = (epoch + (step + 0.5) / steps) / (training.rounds * training.local_epochs)
-            for group in optimiser.param_groups:
-                group["lr"] = training.learning_rate * rate_at(done) * group["boost"]
-            optimiser.zero_grad()
-            for part in batches.passes(cases, batch):
-                images, slices = batches.load(cases, part, device)
-                images = batches.augment(images, slices, rng)
-                with hardware.autocast():
-                    logits = network.logits(images, slices)
-                loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
-                scaler.scale(loss / len(batch)).backward()
-                total += loss.detach()
-            scaler.step(optimiser)
-            scaler.update()
+    total, seen, all_steps = torch.zeros((), device=device), 0, (end - first) * steps
+    epochs = (np.array_split(mix.epoch(rng), steps) for _ in range(first, end))
+    met: set[str] = set()
+    for taken, batch in enumerate(chain.from_iterable(epochs), start=1):
+        if (taken - 1) % steps == 0:
+            total, seen = torch.zeros_like(total), 0
+        done = (first + (taken - 0.5) / steps) / (training.rounds * training.local_epochs)
+        for group in optimiser.param_groups:
+            group["lr"] = training.learning_rate * rate_at(done) * group["boost"]
+        optimiser.zero_grad()
+        for part in batches.passes(cases, batch, thrift):
+            images, slices = batches.load(cases, part, device)
+            images = batches.augment(images, slices, rng)
+            with hardware.autocast():
+                logits = network.logits(images, slices)
+            loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
+            scaler.scale(loss / len(batch)).backward()
+            total += loss.detach()
+        scaler.step(optimiser)
+        scaler.update()
+        seen += len(batch)
+        met.update(cases[index].patient for index in batch.tolist())
+        try:
+            progress("Training", taken, all_steps)
+        except TimeUp:
+            if len(met) >= minimum_patients:
+                break
     optimiser.zero_grad()
-    mean_loss = float(total) / len(cases)
+    mean_loss = float(total) / seen
     if not math.isfinite(mean_loss):
         raise DivergedError
-    return mean_loss
+    return Effort(mean_loss, taken / all_steps)

@@ -12,6 +12,10 @@ class Config(Value):
     listen: Address | None
     advertise: Addresses = ()
     """Where peers should dial, if that is not where the site listens: behind NAT, say."""
+    proxy: Address | None = None
+    """A SOCKS5 proxy to dial through."""
+    bandwidth: float | None = Field(default=None, gt=0)
+    """The most that blobs may take of the line, in Mbit/s, each way."""
     minimum_patients: int = MINIMUM_PATIENTS
     addresses: dict[SiteId, tuple[Address, ...]] = Field(default_factory=dict)
     excluded_patients: frozenset[str] = frozenset()

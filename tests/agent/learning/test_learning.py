@@ -74,8 +74,8 @@ def test_training_lowers_the_loss_at_every_precision(precision, cases):
     settings, hardware = study(rounds=8, learning_rate=5e-3), Hardware(PLAIN.device, precision)
     cases = cases[:12]
     network = first_network(settings)
-    first = train(network, cases, settings, range(1, 2), hardware, silent)
-    assert train(network, cases, settings, range(2, 9), hardware, silent) < 0.9 * first
+    first = train(network, cases, settings, range(1, 2), hardware, silent).loss
+    assert train(network, cases, settings, range(2, 9), hardware, silent).loss < 0.9 * first
 
 
 def test_only_early_layers_with_large_weights_get_a_higher_rate():

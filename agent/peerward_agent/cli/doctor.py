@@ -1,0 +1,6 @@
+"""`peerward doctor`."""
+
+
+def doctor() -> None:
+    """Say which peers cannot be reached, and why."""
+    raise NotImplementedError
