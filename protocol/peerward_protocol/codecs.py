@@ -23,6 +23,7 @@ FLOAT = np.dtype("<f4")
 RATIO = 100
 SHARES = np.linspace(0.03, 0.01, 21)
 SMALL_TENSOR = 2048
+LARGEST = 1e30
 
 # Four bytes long, so that a dense delta's values stay aligned when the file is mapped.
 _DENSE, _SPARSE = b"PWD1", b"PWS1"
@@ -35,6 +36,15 @@ class Delta:
 
     values: Vector
     positions: Positions | None = None
+
+    @property
+    def where(self) -> Positions | slice:
+        return slice(None) if self.positions is None else self.positions
+
+
+def sane(values: Vector) -> bool:
+    """Finite, with room to add and subtract. A NaN fails either comparison."""
+    return bool(values.min(initial=0) > -LARGEST and values.max(initial=0) < LARGEST)
 
 
 def encode_dense(delta: Vector) -> bytes:
@@ -70,7 +80,7 @@ def decode(layout: Layout, data: bytes | memoryview) -> Delta:
             raise ValueError("unknown codec")
     except (ValueError, zlib.error) as error:
         raise PeerError("an update is malformed") from error
-    if not np.isfinite(delta.values).all():
+    if not sane(delta.values):
         raise PeerError("an update holds values that are not finite")
     return delta
 

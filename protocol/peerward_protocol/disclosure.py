@@ -13,7 +13,7 @@ LEAVES: dict[type[Body], tuple[str, ...]] = {
     Update: (
         "Each round, the change that training here made to the model's weights and statistics."
         " A determined site of the study may be able to learn about training images from it.",
-        "Each round, the mean training loss over all of this site's cases.",
+        "Each round, the mean training loss over this site's cases, and how long training took.",
     ),
 }
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from peerward_protocol.messages import Message, Refusal, Want, Welcome
 from peerward_protocol.records import Body, Derivation, Record, Update
+from peerward_protocol.study import Fault
 from peerward_protocol.values import BlobId, CurveKey, SiteId, StudyId, Value
+
+Outcome = Literal["mixed", "clipped", "late", "abstained"] | Fault
 
 
 class Position(Value):
@@ -32,6 +36,8 @@ class StoreInvitation:
 class StorePosition:
     study: StudyId
     position: Position
+    outcomes: dict[SiteId, Outcome]
+    """What became of each site's part in the round just ended. None if it was not drawn."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,13 @@ class Train:
 
 
 @dataclass(frozen=True)
+class FinishTraining:
+    """Time is up: the training under way ends early, and is published as it is."""
+
+    study: StudyId
+
+
+@dataclass(frozen=True)
 class StopTraining:
     study: StudyId
 
@@ -112,6 +125,7 @@ Effect = (
     | StoreChunk
     | Prune
     | Train
+    | FinishTraining
     | StopTraining
     | Mix
     | Complain

@@ -1,16 +1,17 @@
 """Everything that can happen to a site."""
 
+import math
 from dataclasses import dataclass
 
-from peerward_protocol.messages import Join, Message, Welcome
+from peerward_protocol.messages import Join, Welcome
 from peerward_protocol.plan import Blob, Plan
-from peerward_protocol.records import Approval, Card, Decline
+from peerward_protocol.records import Approval, AuditHead, Card, Decline
 from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId
 
 
 @dataclass(frozen=True)
 class Tick:
-    """About once a second. Only invitations use the wall clock, so it may be wrong."""
+    """About once a second. Only invitations and end dates use the wall clock."""
 
     monotonic: float
     wall: float
@@ -29,7 +30,7 @@ class Unlinked:
 @dataclass(frozen=True)
 class Received:
     peer: SiteId
-    message: Message
+    data: bytes
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,24 @@ class Welcomed:
 class Decided:
     """The operator wants this signed. `patients` is how many it rests on."""
 
-    body: Card | Plan | Approval | Decline
+    body: Card | Plan | Approval | Decline | AuditHead
     patients: int = 0
 
 
 @dataclass(frozen=True)
 class Restricted:
-    """All that the operator has paused or removed. Neither is told to any peer."""
+    """All that the operator has paused, removed or capped. None of it is told to any peer."""
 
     paused: frozenset[StudyId]
     removed: frozenset[SiteId]
+    bytes_a_second: float = math.inf
+
+
+@dataclass(frozen=True)
+class DiskChanged:
+    """While it takes no writes, the site is absent from all its studies."""
+
+    writable: bool
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,7 @@ class Trained:
     samples: int
     patients: int
     loss: float
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,7 @@ class Mixed:
 
     study: StudyId
     model: BlobId
+    clipped: frozenset[SiteId]
 
 
 @dataclass(frozen=True)
@@ -133,6 +144,7 @@ Event = (
     | Welcomed
     | Decided
     | Restricted
+    | DiskChanged
     | BlobStored
     | BlobSpoilt
     | Trained

@@ -1,8 +1,8 @@
 """The study file's `[exchange]` table: who is mixed, how, and how long anyone waits."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from peerward_protocol.values import Value
 
@@ -14,12 +14,38 @@ class ExchangeSettings(Value):
     compression: Literal["auto", "none"] = Field(
         "auto", description='"auto" sends only the largest changes; "none" is lossless.'
     )
-    rule: Literal["weighted-mean", "mean"] = Field(
-        "weighted-mean", description='"weighted-mean" counts cases; "mean" counts sites.'
+    rule: Literal["weighted-mean", "mean", "geometric-median"] = Field(
+        "weighted-mean",
+        description='"weighted-mean" counts cases, "mean" sites; "geometric-median" trusts less.',
+    )
+    max_weight: float | None = Field(
+        None, gt=0, le=1, description="The largest share of a mix for one site.", examples=[0.5]
     )
     quorum: int | None = Field(
         None, ge=2, description="Sites needed for a round. A majority if left out.", examples=[2]
     )
+    wait_minutes: Annotated[float, Field(gt=0, le=100_000)] | Literal["auto"] | None = Field(
+        None,
+        description="How long a round waits for the rest, once a quorum is in.",
+        examples=["auto"],
+    )
     linger_minutes: float = Field(
         10, ge=0, le=100_000, description="How long a finished site waits for an absent one."
     )
+
+    @property
+    def wary(self) -> bool:
+        """Whether the study is to hold against a hostile minority."""
+        return self.rule == "geometric-median"
+
+    def quorum_among(self, sites: int) -> int:
+        """A wary study's is more than twice a third of them, so that a third never has the say."""
+        return self.quorum or max(2, sites // 2 + 1, 2 * (sites // 3) + 1 if self.wary else 0)
+
+    @model_validator(mode="after")
+    def _a_median_of_all(self) -> Self:
+        if self.wary and self.neighbours < 1:
+            raise ValueError(
+                '"geometric-median" needs neighbours = 1.0: a draw of a few could be all hostile'
+            )
+        return self

@@ -1,14 +1,16 @@
 """Every record that a site holds, what they add up to, and who may see each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import cast
 
 from peerward_protocol.errors import InputError, PeerError
 from peerward_protocol.plan import Plan
 from peerward_protocol.records import (
+    Abstention,
     Admission,
     Approval,
+    AuditHead,
     Body,
     Card,
     Decline,
@@ -21,6 +23,10 @@ from peerward_protocol.study import Study
 from peerward_protocol.values import RecordId, SiteId, StudyId
 
 ROSTER = "roster"
+
+QUOTA = {"card": 10_000, "admission": 2000, "plan": 1000, "audit-head": 4096, "final": 2000}
+"""How many records of a kind a peer may put in one bucket. Honest sites stay far below."""
+OTHER_QUOTA = 16
 
 
 @dataclass
@@ -42,6 +48,7 @@ class Ledger:
         self.closed: set[StudyId] = set()
         """Studies in which this site neither sends nor takes anything for now."""
         self._ids: set[RecordId] = set()
+        self._counts: Counter[tuple[SiteId, str, str, int]] = Counter()
 
     def __contains__(self, record: Record[Body]) -> bool:
         return record.id in self._ids
@@ -49,8 +56,12 @@ class Ledger:
     def add(self, record: Record[Body]) -> bool:
         """Take a new record. False if one that it depends on is not here yet."""
         scope, number = place_of(record.body)
+        slot = record.author, record.body.kind, scope, number
+        if record.author != self.me and self._counts[slot] >= QUOTA.get(slot[1], OTHER_QUOTA):
+            raise PeerError(f"it has signed too many records of the kind {record.body.kind}")
         if record.author not in self.roster.sites or not self._apply(record):
             return False
+        self._counts[slot] += 1
         self._ids.add(record.id)
         bucket = self.buckets[scope].setdefault(number, Bucket())
         bucket.records.append(record.raw)
@@ -63,9 +74,9 @@ class Ledger:
         """The one place that decides who may see what."""
         scopes = [ROSTER]
         for study in self.studies.values():
-            if self.me in study.plan.sites and peer in study.plan.sites:
-                scopes.append(_decisions(study.id))
-            if {self.me, peer} <= study.members and study.id not in self.closed:
+            if study.lists(self.me) and study.lists(peer):
+                scopes.append(decisions(study.id))
+            if self.me in study.members and peer in study.members and study.id not in self.closed:
                 scopes.append(work(study.id))
         return scopes
 
@@ -113,7 +124,7 @@ class Ledger:
                 self.roster.admit(record.author, body)
             case Plan():
                 self.studies[record.id] = Study(cast(Record[Plan], record))
-            case Approval() | Decline() | Update() | Final():
+            case Approval() | Decline() | AuditHead() | Update() | Abstention() | Final():
                 return body.study in self.studies and self.studies[body.study].add(record)
         return True
 
@@ -130,10 +141,12 @@ def place_of(body: Body) -> tuple[str, int]:
         case Plan():
             return ROSTER, 1
         case Approval() | Decline():
-            return _decisions(body.study), 0
+            return decisions(body.study), 0
+        case AuditHead():  # here, so that it comes back to a site that has left the study too
+            return decisions(body.study), 1 + body.entries // 256 % 64
         case Final():
             return work(body.study), 0
-        case Update():
+        case Update() | Abstention():
             return work(body.study), body.round
     raise PeerError(f"a record of the kind {body.kind} is not one to keep")
 
@@ -143,5 +156,6 @@ def work(study: StudyId) -> str:
     return f"work {study}"
 
 
-def _decisions(study: StudyId) -> str:
+def decisions(study: StudyId) -> str:
+    """The scope of what a plan's sites say before and beside the work."""
     return f"decisions {study}"

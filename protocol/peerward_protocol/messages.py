@@ -13,6 +13,7 @@ VERSION = 1
 CHUNK = 1 << 20
 
 Scope = Annotated[str, Field(max_length=80)]
+Raws = Annotated[tuple[StrictBytes, ...], Field(fail_fast=True)]
 
 
 class Ping(Value):
@@ -21,9 +22,9 @@ class Ping(Value):
     kind: Literal["ping"] = "ping"
     boot: Hex32
     digests: dict[Scope, Count]
-    unlinked: tuple[SiteId, ...] = Field(max_length=MAX_SITES)
+    unlinked: tuple[SiteId, ...] = Field(max_length=MAX_SITES, fail_fast=True)
     """The sites that the sender has no link to: pass on to it what they say."""
-    presence: tuple[StrictBytes, ...]
+    presence: Raws
 
 
 class Summary(Value):
@@ -31,12 +32,12 @@ class Summary(Value):
 
     kind: Literal["summary"] = "summary"
     scope: Scope
-    buckets: tuple[tuple[Count, Count], ...]
+    buckets: tuple[tuple[Count, Count], ...] = Field(fail_fast=True)
 
 
 class Records(Value):
     kind: Literal["records"] = "records"
-    records: tuple[StrictBytes, ...]
+    records: Raws
 
 
 class _AboutBlob(Value):
@@ -66,7 +67,7 @@ class Join(Value):
 
 class Welcome(Value):
     kind: Literal["welcome"] = "welcome"
-    records: tuple[StrictBytes, ...]
+    records: Raws
 
 
 class Refusal(Value):

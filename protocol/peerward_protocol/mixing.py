@@ -7,39 +7,21 @@ are exact to IEEE 754 everywhere, which BLAS and GPUs are not.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from peerward_protocol import codecs
+from peerward_protocol import rules
 from peerward_protocol.codecs import FLOAT, Vector
-from peerward_protocol.errors import PeerError
+from peerward_protocol.measures import BLOCK, Read, Reader
 from peerward_protocol.plan import Plan
-from peerward_protocol.records import Record, Update
-from peerward_protocol.values import BlobId, RecordId, SiteId, digest
-
-Updates = Sequence[Record[Update]]
-_BLOCK = 1 << 16
+from peerward_protocol.values import BlobId, SiteId, digest
 
 
-class BadUpdateError(PeerError):
-    def __init__(self, update: RecordId, reason: str) -> None:
-        super().__init__(reason)
-        self.update = update
-
-
-def weigh_by_samples(updates: Updates) -> dict[SiteId, float]:
-    """Give every training case the same say, whichever hospital holds it."""
-    total = sum(update.body.samples for update in updates)
-    return {update.author: update.body.samples / total for update in updates}
-
-
-def weigh_equally(updates: Updates) -> dict[SiteId, float]:
-    """Give every hospital the same say, however large."""
-    return {update.author: 1 / len(updates) for update in updates}
-
-
-RULES = {"weighted-mean": weigh_by_samples, "mean": weigh_equally}
+@dataclass(frozen=True)
+class Mixture:
+    model: Vector
+    clipped: frozenset[SiteId]
 
 
 def model_id(model: Vector) -> BlobId:
@@ -47,35 +29,30 @@ def model_id(model: Vector) -> BlobId:
     return digest(model.astype(FLOAT, copy=False).data)
 
 
-def mix(plan: Plan, updates: Updates, read: Callable[[BlobId], bytes | memoryview]) -> Vector:
-    """One update at a time, so that memory does not grow with the number of sites."""
-    coefficients = RULES[plan.settings.exchange.rule](updates)
-    votes = Counter(update.body.base for update in updates)
-    reference_id = min(votes, key=lambda base: (-votes[base], base))
+def mix(plan: Plan, updates: rules.Updates, read: Read) -> Mixture:
+    """Raises `BadUpdateError` for the first update, in the order of the keys, that is unusable."""
+    reader, exchange = Reader(plan.layout, read), plan.settings.exchange
+    shares = rules.coefficients(exchange, sorted(updates, key=lambda u: u.author), reader)
+    votes = Counter(update.body.base for update in shares)
+    reference = min(shares, key=lambda update: (-votes[update.body.base], update.body.base))
     total = np.zeros(plan.layout.size, dtype=np.float32)
-
-    def base_of(update: Record[Update]) -> Vector:
-        data = read(update.body.base)
-        if len(data) != total.nbytes or not np.isfinite(np.frombuffer(data, FLOAT)).all():
-            raise BadUpdateError(update.id, "an update's base is not a model of this study")
-        return np.frombuffer(data, FLOAT)
-
-    ordered = sorted(updates, key=lambda update: update.author)
-    reference = base_of(next(update for update in ordered if update.body.base == reference_id))
-    for update in ordered:
-        try:
-            delta = codecs.decode(plan.layout, read(update.body.delta.id))
-        except PeerError as error:
-            raise BadUpdateError(update.id, str(error)) from error
-        coefficient = np.float32(coefficients[update.author])
-        change, positions = delta.values, delta.positions
-        if update.body.base != reference_id:
-            change, positions = base_of(update) - reference, None
-            change[slice(None) if delta.positions is None else delta.positions] += delta.values
-        if positions is not None:
-            total[positions] += coefficient * change
+    for update, share in shares.items():
+        coefficient, change = np.float32(share), reader.change(update, reference)
+        if change.positions is not None:
+            total[change.positions] += coefficient * change.values
             continue
-        for start in range(0, len(total), _BLOCK):  # blocks stay in the processor's cache
-            total[start : start + _BLOCK] += coefficient * change[start : start + _BLOCK]
-    total += reference
-    return total
+        for start in range(0, len(total), BLOCK):
+            total[start : start + BLOCK] += coefficient * change.values[start : start + BLOCK]
+    total += reader.base(reference)
+    if exchange.wary:
+        total[reader.buffers] = _median_statistics(list(shares), reader)
+    return Mixture(total, frozenset(update.author for update in updates if update not in shares))
+
+
+def _median_statistics(updates: rules.Updates, reader: Reader) -> Vector:
+    """Value by value: a nudge too small to show in any distance can turn a variance negative."""
+    rows = np.stack([reader.statistics(update, reader.delta(update)) for update in updates])
+    rows += 0  # a sort may put -0 and 0 either way round
+    rows.sort(axis=0)
+    middle: Vector = (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
+    return middle

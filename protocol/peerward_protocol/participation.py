@@ -1,9 +1,9 @@
 """One site's part in one study that it approved: its rounds, and the blobs that they need."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from peerward_protocol.allowance import Allowance
 from peerward_protocol.attendance import Attendance
 from peerward_protocol.effects import Complain, Emit, Position, Prune
 from peerward_protocol.errors import InputError
@@ -16,9 +16,8 @@ from peerward_protocol.events import (
     TrainingFailed,
 )
 from peerward_protocol.ledger import work
-from peerward_protocol.messages import Chunk, Lack, Want
-from peerward_protocol.records import Final, Update
-from peerward_protocol.rounds import KEPT_ROUNDS, Rounds
+from peerward_protocol.messages import Want
+from peerward_protocol.rounds import KEPT_ROUNDS, Publish, Rounds
 from peerward_protocol.study import Study
 from peerward_protocol.supply import Supply
 from peerward_protocol.sync import Sync
@@ -45,19 +44,21 @@ class Participation:
         stored: StoredStudy,
         sync: Sync,
         now: float,
-        publish: Callable[[Update | Final, int], None],
+        line: Allowance,
+        publish: Publish,
         emit: Emit,
     ) -> None:
         self.study = study
         self.attendance = Attendance(partial(sync.attends, work(study.id)), now)
-        self.transfer = Transfer(study.id, stored.held, stored.partial, emit)
-        self.supply = Supply(study, self.transfer.held, emit)
+        self.transfer = Transfer(study.id, stored.held, stored.partial, line, emit)
+        self.supply = Supply(study, self.transfer, emit)
         position = stored.position or Position(
             round=study.plan.first_round, base=study.plan.first_model
         )
         self.rounds = Rounds(me, study, position, self.supply, self.attendance, publish, emit)
         self._me = me
         self._links = sync.links
+        self._ledger = sync.ledger
         self._emit = emit
         self._relaying: dict[BlobId, float] = {}
         self.transfer.tick(now, [])
@@ -85,26 +86,24 @@ class Participation:
                 self.rounds.training_failed(event.round, event.reason)
             case Mixed():
                 self.transfer.stored(event.model)
-                self.supply.mixed(event.model)
+                self.supply.mixed(event)
             case MixFailed():
                 self.supply.failed(event)
                 if event.update is not None:
                     self._emit(Complain(self.study.updates[event.update].author, event.reason))
 
-    def receive(self, peer: SiteId, message: Want | Lack | Chunk) -> None:
-        if not isinstance(message, Want):
-            self.transfer.receive(peer, message)
-        elif self.study.plan.follows and self.study.undecided:
-            pass  # an amendment's first model comes from patients of sites that may yet decline
-        elif not self.transfer.serve(peer, message) and self._links[peer] & self._links.keys():
+    def serve(self, peer: SiteId, want: Want) -> None:
+        if self.study.plan.follows and self.study.undecided:
+            return  # an amendment's first model comes from patients of sites that may yet decline
+        if not self.transfer.serve(peer, want) and self._links[peer] & self._links.keys():
             # This site reaches one that the peer cannot, so it fetches on the peer's behalf.
-            self._relaying[message.blob] = self.attendance.now + RELAY_FOR
+            self._relaying[want.blob] = self.attendance.now + RELAY_FOR
 
     def advance(self) -> None:
         """Do all that follows from what is known now."""
         plan = self.study.plan
         while True:
-            before = self.rounds.position, self.study.finals.get(self._me)
+            position, signed = self.rounds.position, self._ledger.digests[work(self.study.id)]
             self.supply.begin(self.attendance.now)
             if self.study.undecided:
                 if not plan.follows:
@@ -115,11 +114,11 @@ class Participation:
                 self.rounds.stop_training()
                 break
             self.rounds.advance()
-            if self.rounds.position != before[0]:
+            if self.rounds.position != position:
                 keep = frozenset(self._published())
                 self.transfer.keep_only(keep)
                 self._emit(Prune(self.study.id, keep))
-            elif self.study.finals.get(self._me) == before[1]:
+            elif self._ledger.digests[work(self.study.id)] == signed:
                 break
         if self._relaying:
             for blob, wanted in self._published().items():
@@ -140,7 +139,9 @@ class Participation:
         for number in range(position.round - KEPT_ROUNDS, study.newest_round + 1):
             for author, update in study.rounds.get(number, {}).items():
                 blobs[update.body.base] = Wanted(dense, author)
-                blobs[update.body.delta.id] = Wanted(update.body.delta.size, author)
+                delta = update.body.delta
+                if delta.id not in blobs or delta.size > blobs[delta.id].size:
+                    blobs[delta.id] = Wanted(delta.size, author)
         blobs |= {final.body.model: Wanted(dense, site) for site, final in study.finals.items()}
         blobs[plan.first_model] = Wanted(dense, study.proposer)
         blobs[plan.fixed.id] = Wanted(plan.fixed.size, study.proposer)

@@ -25,9 +25,10 @@ from peerward_protocol.values import (
 )
 
 MAX_RECORD = 1 << 20
+SMALL_RECORD = 1 << 14
 _CONTEXT = b"peerward record 1\n"
 
-Derivation = Annotated[tuple[RecordId, ...], Field(max_length=MAX_SITES)]
+Derivation = Annotated[tuple[RecordId, ...], Field(max_length=MAX_SITES, fail_fast=True)]
 """The updates whose mix is a model. The plan's rule gives their coefficients."""
 
 
@@ -68,8 +69,9 @@ class Terms(Value):
 class Approval(Value):
     kind: Literal["approval"] = "approval"
     study: StudyId
-    samples: Count = Field(ge=1)
-    fingerprint: Hex32
+    samples: Count
+    """None at all for a site that only passes updates on."""
+    fingerprint: Hex32 | None
     """Of the approved cases and labels, under a key that only the author has."""
     terms: Terms = Field(default_factory=Terms)
 
@@ -90,6 +92,16 @@ class Update(Value):
     delta: Blob
     samples: Count = Field(ge=1)
     loss: float
+    seconds: float = Field(ge=0, le=1e9)
+    """How long the training took."""
+
+
+class Abstention(Value):
+    """Instead of an update. It counts towards the quorum."""
+
+    kind: Literal["abstention"] = "abstention"
+    study: StudyId
+    round: Count = Field(ge=1)
 
 
 class Final(Value):
@@ -104,6 +116,15 @@ class Final(Value):
     """The author has stopped waiting for absent sites."""
 
 
+class AuditHead(Value):
+    """The hash of the author's audit trail so far, for the study's sites to keep."""
+
+    kind: Literal["audit-head"] = "audit-head"
+    study: StudyId
+    entries: Count = Field(ge=1)
+    head: Hex32
+
+
 class Presence(Value):
     """A sign of life in a study. Passed on, but never stored."""
 
@@ -116,7 +137,8 @@ class Presence(Value):
     stalled: bool
 
 
-Body = Card | Admission | Application | Plan | Approval | Decline | Update | Final | Presence
+_OfStudy = Approval | Decline | AuditHead | Update | Abstention | Final | Presence
+Body = Card | Admission | Application | Plan | _OfStudy
 _AnyBody = Annotated[Body, Field(discriminator="kind")]
 B_co = TypeVar("B_co", bound=Body, covariant=True)
 B = TypeVar("B", bound=Body)
@@ -143,10 +165,17 @@ def read_stored(raw: bytes) -> Record[Body]:
     return Record(digest(key + payload), key.hex(), wire.unpack(_AnyBody, payload), raw)
 
 
-@lru_cache(maxsize=256)
 def read_received(raw: bytes) -> Record[Body]:
-    """A peer's record, checked. Cached, because several peers may pass on the same one."""
+    """A peer's record, checked. Small ones are cached: several peers may pass on the same one."""
     if len(raw) > MAX_RECORD:
         raise PeerError("a record is too large")
+    return _read_checked(raw) if len(raw) <= SMALL_RECORD else _read_checked.__wrapped__(raw)
+
+
+@lru_cache(maxsize=1024)
+def _read_checked(raw: bytes) -> Record[Body]:
     verify(raw[:32].hex(), raw[32:96], _CONTEXT + raw[96:])
-    return read_stored(raw)
+    record = read_stored(raw)
+    if len(raw) > SMALL_RECORD and not isinstance(record.body, Plan | Update | Final):
+        raise PeerError("a record is too large")
+    return record

@@ -1,6 +1,7 @@
 """Who is let in: this site, and whoever a site on the roster has vouched for."""
 
-from peerward_protocol.errors import InputError
+from peerward_protocol.errors import InputError, PeerError
+from peerward_protocol.plan import MAX_SITES
 from peerward_protocol.records import Admission, Card
 from peerward_protocol.values import CurveKey, SiteId
 
@@ -20,7 +21,13 @@ class Roster:
     def peers(self) -> list[SiteId]:
         return sorted(self.cards.keys() - self.removed - {self.me})
 
+    @property
+    def full(self) -> bool:
+        return len(self.sites) >= MAX_SITES
+
     def admit(self, author: SiteId, admission: Admission) -> None:
+        if self.full and admission.site not in self.sites:
+            raise PeerError(f"it admitted a site to a roster that has {MAX_SITES} already")
         self.sites.add(admission.site)
         if author == self.me:
             self.admitted_by.setdefault(admission.invitation, admission.site)

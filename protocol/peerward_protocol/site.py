@@ -1,9 +1,11 @@
 """The protocol's one entry: `Site.handle(event)` gives the effects to carry out."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
 from peerward_protocol import events
+from peerward_protocol.allowance import Allowance
 from peerward_protocol.disclosure import MINIMUM_PATIENTS, release
 from peerward_protocol.effects import Answer, Complain, Effect, Send, StoreInvitation
 from peerward_protocol.errors import PeerError
@@ -13,17 +15,18 @@ from peerward_protocol.ledger import ROSTER, Ledger, work
 from peerward_protocol.messages import (
     Chunk,
     Lack,
-    Message,
     Ping,
     Records,
     Refusal,
     Summary,
     Want,
     Welcome,
+    decode,
 )
 from peerward_protocol.participation import Participation, StoredStudy
 from peerward_protocol.records import (
     Admission,
+    Approval,
     Body,
     Presence,
     Record,
@@ -38,7 +41,12 @@ from peerward_protocol.values import CurveKey, SiteId, StudyId
 PING_EVERY = 3.0
 RECALL_FOR = 10.0
 
-Closure = Literal["left", "amended", "expired", "removal", "paused"]
+PEER_BYTES_A_SECOND = 2_000_000
+"""What a peer may send, and make this site answer, besides the chunks that were asked for."""
+BURST_SECONDS = 20.0
+MESSAGE_COST = 1000
+
+Closure = Literal["left", "amended", "expired", "removal", "paused", "disk"]
 
 
 @dataclass
@@ -74,6 +82,11 @@ class Site:
         self._pinged = float("-inf")
         self._booted = float("inf")
         self._paused: frozenset[StudyId] = frozenset()
+        self._writable = True
+        self._line = Allowance()
+        self._allowances: defaultdict[SiteId, Allowance] = defaultdict(
+            lambda: Allowance(PEER_BYTES_A_SECOND, BURST_SECONDS)
+        )
         self._beat = 0
         self._presence: dict[StudyId, bytes] = {}
         for raw in stored.records:
@@ -96,11 +109,17 @@ class Site:
             return "expired"
         if not self.ledger.roster.removed.isdisjoint(study.remaining):
             return "removal"
-        return "paused" if study.id in self._paused else None
+        if study.id in self._paused:
+            return "paused"
+        return None if self._writable else "disk"
 
     def settled(self, study: StudyId) -> bool:
         """Whether this site could stop without keeping any record of the study from its peers."""
         return self._sync.settled(work(study))
+
+    def agreeing(self, scope: str) -> list[SiteId]:
+        """The linked peers that hold the same records of the scope as this site."""
+        return [peer for peer in self._sync.links if self._sync.agrees(scope, peer)]
 
     def open_invitation(self, key: CurveKey) -> bool:
         return self._clock is not None and self._clock.wall < self._stored.invitations.get(key, 0)
@@ -110,15 +129,15 @@ class Site:
         if isinstance(event, events.Tick):
             self._clock = event
             self._close_studies()  # before the pings that the tick sends
-        self._dispatch(event)
-        if self._clock is not None:
+        if self._dispatch(event) and self._clock is not None:
             self._close_studies()
             self._advance(self._clock.monotonic)
         effects = self._effects.copy()
         self._effects.clear()
         return effects
 
-    def _dispatch(self, event: events.Event) -> None:
+    def _dispatch(self, event: events.Event) -> bool:
+        """False if what follows from the event can wait for the next tick."""
         match event:
             case events.Tick():
                 self._booted = min(self._booted, event.monotonic)
@@ -135,15 +154,11 @@ class Site:
                 self._sync.unlink(event.peer)
             case events.Restricted():
                 self._paused, self.ledger.roster.removed = event.paused, set(event.removed)
+                self._line.rate = event.bytes_a_second
                 for peer in event.removed:
                     self._sync.unlink(peer)
-            case events.Received() if self.linked(event.peer):
-                try:
-                    self._receive(event.peer, event.message)
-                except PeerError as error:
-                    self._effects.append(Complain(event.peer, str(error)))
-            case events.Received():
-                pass
+            case events.DiskChanged():
+                self._writable = event.writable
             case events.Invited():
                 self._stored.invitations[event.key] = event.expires
                 self._effects.append(StoreInvitation(event.key, event.expires))
@@ -154,10 +169,13 @@ class Site:
                 self._sync.accept(event.inviter, event.welcome.records)
             case events.Decided():
                 self._publish(event.body, event.patients)
+            case events.Received():
+                return self._receive(event.peer, event.data)
             case _ if event.study in self.parts:
                 self.parts[event.study].handle(event)
             case events.BlobStored():
                 self._stored_study(event.study).held.add(event.blob)
+        return True
 
     def _advance(self, now: float) -> None:
         for study in self.ledger.studies.values():
@@ -168,6 +186,7 @@ class Site:
                     self._stored_study(study.id),
                     self._sync,
                     now,
+                    self._line,
                     self._publish,
                     self._effects.append,
                 )
@@ -192,29 +211,48 @@ class Site:
         return self._stored.studies.setdefault(study, StoredStudy())
 
     def _publish(self, body: Body, patients: int = 0) -> None:
-        release(type(body), patients, self.minimum_patients)
+        if not isinstance(body, Approval) or body.samples:
+            release(type(body), patients, self.minimum_patients)
         self._sync.publish(sign(self.identity, body))
 
-    def _receive(self, peer: SiteId, message: Message) -> None:
-        match message:
-            case Ping():
-                self._pinged_by(peer, message)
-            case Summary():
-                self._sync.repair(peer, message)
-            case Records():
-                self._sync.accept(peer, message.records)
-            case Want() | Lack() | Chunk():
-                if part := self._shared_part(message.study, peer):
-                    part.receive(peer, message)
-            case _:
-                raise PeerError("a site on the roster sent a message that is for joining")
+    def _receive(self, peer: SiteId, data: bytes) -> bool:
+        if not (self.linked(peer) and self._writable and self._clock):
+            return False
+        allowance, now = self._allowances[peer], self._clock.monotonic
+        cost, urgent = MESSAGE_COST + len(data), False
+        try:
+            if allowance.wait(now):
+                cost = 0
+                raise PeerError("it sends more than any site needs to")
+            match message := decode(data):
+                case Ping():
+                    self._pinged_by(peer, message)
+                case Summary():
+                    cost += self._sync.repair(peer, message)
+                case Records():
+                    urgent = True
+                    self._sync.accept(peer, message.records)
+                case Want():
+                    if part := self._shared_part(message.study, peer):
+                        urgent = message.blob not in part.transfer.held
+                        part.serve(peer, message)
+                case Lack() | Chunk():
+                    part = self._shared_part(message.study, peer)
+                    if part and part.transfer.receive(peer, message):
+                        cost, urgent = 0, True
+                case _:
+                    raise PeerError("a site on the roster sent a message that is for joining")
+        except PeerError as error:
+            self._effects.append(Complain(peer, str(error)))
+        allowance.spend(cost, now)
+        return urgent
 
     def _shared_part(self, study: StudyId, peer: SiteId) -> Participation | None:
         shared = work(study) in self.ledger.scopes_shared_with(peer)
         return self.parts.get(study) if shared else None
 
     def _answer(self, event: events.Applied) -> None:
-        if self._clock is None:
+        if self._clock is None or not self._writable:
             return
         roster = self.ledger.roster
         try:

@@ -2,12 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import cast
+from typing import Literal, cast
 
 from peerward_protocol.errors import PeerError
 from peerward_protocol.plan import Plan
-from peerward_protocol.records import Approval, Body, Decline, Final, Record, Update
+from peerward_protocol.records import (
+    Abstention,
+    Approval,
+    AuditHead,
+    Body,
+    Decline,
+    Final,
+    Record,
+    Update,
+)
 from peerward_protocol.values import BlobId, RecordId, SiteId
+
+Fault = Literal["malformed", "replayed", "signed twice"]
 
 
 class Study:
@@ -19,53 +30,78 @@ class Study:
         self.last_round = self.plan.settings.training.rounds
         self.approved: dict[SiteId, Approval] = {}
         self.declined: set[SiteId] = set()
+        self.undecided = set(self.plan.sites)
         self.members: set[SiteId] = set()
         """The sites that have approved, and have not left."""
+        self.trainers: set[SiteId] = set()
+        """The members that have data. Only they are waited for, and count towards a quorum."""
         self.rounds: defaultdict[int, dict[SiteId, Record[Update]]] = defaultdict(dict)
+        self.abstained: defaultdict[int, set[SiteId]] = defaultdict(set)
         self.updates: dict[RecordId, Record[Update]] = {}
+        self.faults: dict[RecordId, Fault] = {}
+        """A malformed update is entered once it has been read. Every site finds the same."""
         self.newest_round = 0
         self.finals: dict[SiteId, Record[Final]] = {}
-        self._signers: defaultdict[BlobId, set[SiteId]] = defaultdict(set)
-        self._closings: list[Record[Final]] = []
+        self.heads: defaultdict[SiteId, list[Record[AuditHead]]] = defaultdict(list)
+        self._listed = frozenset(self.plan.sites)
+        self._first_use: dict[tuple[SiteId, BlobId], Record[Update]] = {}
+        self._signed: defaultdict[BlobId, dict[SiteId, Record[Final]]] = defaultdict(dict)
+        self._closed: set[BlobId] = set()
 
-    @property
-    def undecided(self) -> list[SiteId]:
-        return [s for s in self.plan.sites if s not in self.approved and s not in self.declined]
+    def lists(self, site: SiteId) -> bool:
+        return site in self._listed
 
     @property
     def quorum(self) -> int:
-        return self.plan.settings.exchange.quorum or max(2, len(self.members) // 2 + 1)
+        return self.plan.settings.exchange.quorum_among(len(self.trainers))
 
     @property
     def remaining(self) -> set[SiteId]:
         """The sites that take part, or still may."""
-        return {*self.members, *self.undecided}
+        return self.members | self.undecided
 
     @property
     def abandoned(self) -> bool:
-        """So many declined or left that no quorum remains."""
-        return len(self.remaining) < self.quorum
+        """So many declined, left or have no data that no quorum remains."""
+        return len(self.trainers) + len(self.undecided) < self.quorum
 
     def add(self, record: Record[Body]) -> bool:
         """Take a record of this study. False if its author's approval is not here yet."""
         author, body = record.author, record.body
-        if author not in self.plan.sites:
+        if not self.lists(author):
             raise PeerError("a record's author is not a site of its study")
         match body:
             case Approval():
                 known = self.approved.get(author, body)
                 self.approved[author] = max(known, body, key=lambda approval: approval.samples)
-                self.members = self.approved.keys() - self.declined
+                self._decided(author)
             case Decline():
                 self.declined.add(author)
-                self.members.discard(author)
+                self._decided(author)
+            case AuditHead():
+                self.heads[author].append(cast(Record[AuditHead], record))
             case _ if author not in self.approved:
                 return False
+            case _ if not self.approved[author].samples:
+                raise PeerError("a site with no data signed a part in a round")
             case Update():
                 self._add_update(cast(Record[Update], record))
+            case Abstention():
+                self._enter_round(body.round)
+                self.abstained[body.round].add(author)
             case Final():
                 self._add_final(cast(Record[Final], record))
         return True
+
+    def has_signed(self, site: SiteId, number: int) -> bool:
+        return site in self.rounds[number] or site in self.abstained[number]
+
+    def signers(self, number: int) -> set[SiteId]:
+        return self.rounds[number].keys() | self.abstained[number]
+
+    def sound(self, number: int) -> list[Record[Update]]:
+        """The round's updates against which nothing is known."""
+        return [update for update in self.rounds[number].values() if update.id not in self.faults]
 
     def updates_of(self, derivation: Iterable[RecordId]) -> list[Record[Update]] | None:
         try:
@@ -74,35 +110,64 @@ class Study:
             return None
 
     def dissenting(self, model: BlobId) -> list[SiteId]:
-        """The members whose latest final is not this model."""
+        """The trainers whose latest final is not this model."""
         agreed = {site for site, final in self.finals.items() if final.body.model == model}
-        return sorted(self.members - agreed)
+        return sorted(self.trainers - agreed)
 
-    def has_quorum(self, model: BlobId) -> bool:
-        return len(self._signers[model]) >= self.quorum
+    def backed(self) -> Record[Final] | None:
+        """The fullest mix that a quorum has signed."""
+        return self._fullest(self._signed)
 
     def closing(self) -> Record[Final] | None:
-        """The result, once a site has stopped waiting: the fullest mix that a quorum signed."""
-        backed = [final for final in self._closings if self.has_quorum(final.body.model)]
-        return max(backed, key=lambda f: (len(f.body.derivation), f.body.model), default=None)
+        """The result, once a site has stopped waiting: the same, of those that were closed on."""
+        return self._fullest(self._closed)
+
+    def _fullest(self, models: Iterable[BlobId]) -> Record[Final] | None:
+        """A model is as full as its most modest signer says, so that no one site can boast."""
+
+        def fullness(final: Record[Final]) -> tuple[int, BlobId]:
+            return len(final.body.derivation), final.body.model
+
+        signed = (self._signed[model].values() for model in models)
+        backed = [min(finals, key=fullness) for finals in signed if len(finals) >= self.quorum]
+        return max(backed, key=fullness, default=None)
+
+    def _decided(self, site: SiteId) -> None:
+        self.undecided.discard(site)
+        self.members = self.approved.keys() - self.declined
+        self.trainers = {member for member in self.members if self.approved[member].samples}
+
+    def _enter_round(self, number: int) -> None:
+        if not self.plan.first_round <= number <= self.last_round:
+            raise PeerError("a record is for a round that the plan does not have")
+        self.newest_round = max(self.newest_round, number)
 
     def _add_update(self, record: Record[Update]) -> None:
         update = record.body
-        if not self.plan.first_round <= update.round <= self.last_round:
-            raise PeerError("an update is for a round that the plan does not have")
         if update.samples > self.approved[record.author].samples:
             raise PeerError("an update claims more samples than its site approved with")
         if update.delta.size > self.plan.layout.max_delta_bytes:
             raise PeerError("an update is larger than the model")
+        self._enter_round(update.round)
         self.updates[record.id] = record
-        self.newest_round = max(self.newest_round, update.round)
-        signed = self.rounds[update.round]
-        if record.author not in signed or record.id < signed[record.author].id:
-            signed[record.author] = record
+        # Only a site's own deltas count: by naming another's, it could have that one dropped.
+        use = record.author, update.delta.id
+        first, later = sorted([self._first_use.get(use, record), record], key=_round_of)
+        self._first_use[use] = first
+        if later.body.round > first.body.round:
+            self.faults.setdefault(later.id, "replayed")
+        if (known := self.rounds[update.round].setdefault(record.author, record)) != record:
+            self.faults[known.id] = self.faults[record.id] = "signed twice"
 
     def _add_final(self, record: Record[Final]) -> None:
         known = self.finals.get(record.author, record)
         self.finals[record.author] = max(known, record, key=lambda f: (f.body.serial, f.id))
-        self._signers[record.body.model].add(record.author)
+        signed = self._signed[record.body.model]
+        known = signed.get(record.author, record)
+        signed[record.author] = min(known, record, key=lambda f: (len(f.body.derivation), f.id))
         if record.body.closed:
-            self._closings.append(record)
+            self._closed.add(record.body.model)
+
+
+def _round_of(update: Record[Update]) -> int:
+    return update.body.round

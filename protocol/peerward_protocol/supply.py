@@ -7,26 +7,25 @@ again after every event is all that it takes to make progress.
 from collections.abc import Sequence
 
 from peerward_protocol.effects import Emit, Mix
-from peerward_protocol.events import MixFailed
+from peerward_protocol.events import Mixed, MixFailed
 from peerward_protocol.records import Derivation, Record, Update
 from peerward_protocol.study import Study
-from peerward_protocol.transfer import Wanted
-from peerward_protocol.values import BlobId, RecordId, SiteId
+from peerward_protocol.transfer import Transfer, Wanted
+from peerward_protocol.values import BlobId, SiteId
 
 RETRY_AFTER = 15.0
 
 
 class Supply:
-    def __init__(self, study: Study, held: set[BlobId], emit: Emit) -> None:
+    def __init__(self, study: Study, transfer: Transfer, emit: Emit) -> None:
         self.wanted: dict[BlobId, Wanted] = {}
-        self.refused: set[RecordId] = set()
-        """Updates that turned out to be malformed. Every site finds the same."""
         self.trouble: str | None = None
         self.mixing: Derivation | None = None
         self._study = study
-        self._held = held
+        self._transfer = transfer
+        self._held = transfer.held
         self._emit = emit
-        self._mixes: dict[Derivation, BlobId] = {}
+        self._mixes: dict[Derivation, Mixed] = {}
         self._now = self._retry_at = 0.0
 
     def begin(self, now: float) -> None:
@@ -34,23 +33,26 @@ class Supply:
         self.wanted = {}
 
     def has_blob(self, blob: BlobId, size: int, holder: SiteId) -> bool:
-        if blob not in self._held:
-            self.wanted.setdefault(blob, Wanted(size, holder))
-        return blob in self._held
+        """Of two sizes the larger counts, so that a false one cannot cut a true blob short."""
+        if blob in self._held:
+            return True
+        if blob not in self.wanted or size > self.wanted[blob].size:
+            self.wanted[blob] = Wanted(size, holder)
+        return False
 
     def has_model(self, model: BlobId, derivation: Derivation, holder: SiteId) -> bool:
         """Rebuilt if it is one step from the bases held here, since deltas are far smaller."""
         if model in self._held:
             return True
-        updates = self._study.updates_of(derivation)
-        if (
-            updates
-            and self._mixes.get(derivation_of(updates), model) == model
-            and all(u.body.base in self._held and u.id not in self.refused for u in updates)
-        ):
-            deltas = [self._has_delta(update) for update in updates]
-            return all(deltas) and self.mix_of(updates) is not None
-        return self.has_blob(model, self._study.plan.layout.dense_bytes, holder)
+        updates, size = self._study.updates_of(derivation), self._study.plan.layout.dense_bytes
+        if not updates or not self._may_give(updates, model):
+            return self.has_blob(model, size, holder)
+        if any(u.body.base not in self._held or self.is_lost(u.body.delta.id) for u in updates):
+            self.has_blob(model, size, holder)
+            if not self.is_lost(model):
+                return False
+        parts = [self.has_blob(u.body.base, size, u.author) & self._has_delta(u) for u in updates]
+        return all(parts) and self.mix_of(updates) is not None
 
     def has_update(self, record: Record[Update]) -> bool:
         delta = self._has_delta(record)
@@ -63,26 +65,47 @@ class Supply:
     def holds_all(self, *blobs: BlobId) -> bool:
         return self._held.issuperset(blobs)
 
+    def arriving(self, record: Record[Update]) -> bool:
+        return any(map(self._transfer.arriving, (record.body.base, record.body.delta.id)))
+
+    def is_lost(self, blob: BlobId) -> bool:
+        return self._transfer.is_lost(blob)
+
+    def despairs_of(self, record: Record[Update]) -> bool:
+        return self.is_lost(record.body.base) or self.is_lost(record.body.delta.id)
+
+    def clipped(self, derivation: Derivation) -> frozenset[SiteId]:
+        return self._mixes[derivation].clipped if derivation in self._mixes else frozenset()
+
     def mix_of(self, updates: Sequence[Record[Update]]) -> BlobId | None:
         derivation = derivation_of(updates)
-        if (model := self._mixes.get(derivation)) in self._held:
-            return model
+        if (mixed := self._mixes.get(derivation)) and mixed.model in self._held:
+            return mixed.model
         if self.mixing is None and self._now >= self._retry_at:
             self.mixing = derivation
             self._emit(Mix(self._study.id, tuple(updates)))
         return None
 
-    def mixed(self, model: BlobId) -> None:
+    def mixed(self, event: Mixed) -> None:
         assert self.mixing is not None
-        self._mixes[self.mixing] = model
+        self._mixes[self.mixing] = event
         self.mixing = self.trouble = None
 
     def failed(self, failure: MixFailed) -> None:
         self.mixing = None
         if failure.update is not None:
-            self.refused.add(failure.update)
+            self._study.faults[failure.update] = "malformed"
         else:
             self.trouble, self._retry_at = failure.reason, self._now + RETRY_AFTER
+
+    def _may_give(self, updates: Sequence[Record[Update]], model: BlobId) -> bool:
+        """A derivation is a peer's word, and may be false."""
+        known = self._mixes.get(derivation_of(updates))
+        return (
+            (known is None or known.model == model)
+            and len({update.author for update in updates}) == len(updates)
+            and all(self._study.faults.get(update.id) != "malformed" for update in updates)
+        )
 
     def _has_delta(self, record: Record[Update]) -> bool:
         return self.has_blob(record.body.delta.id, record.body.delta.size, record.author)

@@ -13,10 +13,12 @@ from peerward_protocol.messages import Ping, Records, Summary
 from peerward_protocol.records import MAX_RECORD, Admission, Body, Record, read_received
 from peerward_protocol.values import SiteId
 
+REPAIR_AT_ONCE = 2 << 20
+
 
 class Sync:
     def __init__(self, ledger: Ledger, emit: Emit) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._emit = emit
         self.links: dict[SiteId, frozenset[SiteId]] = {}
         """Each linked peer, with the sites that it says it has no link to."""
@@ -29,16 +31,19 @@ class Sync:
     def attends(self, scope: str, peer: SiteId) -> bool:
         return scope in self._claimed.get(peer, ())
 
+    def agrees(self, scope: str, peer: SiteId) -> bool:
+        """Whether the peer has said that it holds just what this site does."""
+        return self._claimed.get(peer, {}).get(scope) == self.ledger.digests[scope]
+
     def settled(self, scope: str) -> bool:
         """Whether every linked peer of the scope has said that it holds what this site does."""
-        own = self._ledger.digests[scope]
-        return all(self._claimed.get(peer, {}).get(scope, own) == own for peer in self.links)
+        return all(self.agrees(scope, peer) for peer in self.links if self.attends(scope, peer))
 
     def digests_for(self, peer: SiteId) -> dict[str, int]:
-        return {s: self._ledger.digests[s] for s in self._ledger.scopes_shared_with(peer)}
+        return {s: self.ledger.digests[s] for s in self.ledger.scopes_shared_with(peer)}
 
     def publish(self, record: Record[Body]) -> None:
-        if record not in self._ledger and self._ledger.add(record):
+        if record not in self.ledger and self.ledger.add(record):
             self._emit(StoreRecord(record))
             self._push(record, self.links)
 
@@ -55,34 +60,38 @@ class Sync:
         self.links[peer], self._claimed[peer] = frozenset(ping.unlinked), ping.digests
         for scope, digest in self.digests_for(peer).items():
             if ping.digests.get(scope, digest) != digest:
-                buckets = tuple((n, b.digest) for n, b in self._ledger.buckets[scope].items())
+                buckets = tuple((n, b.digest) for n, b in self.ledger.buckets[scope].items())
                 self._emit(Send(peer, Summary(scope=scope, buckets=buckets)))
 
-    def repair(self, peer: SiteId, summary: Summary) -> None:
-        if summary.scope not in self._ledger.scopes_shared_with(peer):
-            return
-        theirs = dict(summary.buckets)
+    def repair(self, peer: SiteId, summary: Summary) -> int:
+        """Send the buckets that differ, up to a limit for one answer. Gives the bytes sent."""
+        if summary.scope not in self.ledger.scopes_shared_with(peer):
+            return 0
+        theirs, buckets = dict(summary.buckets), self.ledger.buckets[summary.scope]
         batch: list[bytes] = []
-        size = 0
+        size = sent = 0
         # Newest first, or a site far behind would start on rounds whose blobs are gone.
-        for number, bucket in sorted(self._ledger.buckets[summary.scope].items(), reverse=True):
-            for raw in bucket.records if theirs.get(number) != bucket.digest else ():
-                if size + len(raw) > MAX_RECORD:
+        for number in sorted(buckets, key=lambda number: (number > 0, -number)):
+            if theirs.get(number) == buckets[number].digest or sent > REPAIR_AT_ONCE:
+                continue
+            for raw in buckets[number].records:
+                if batch and size + len(raw) > MAX_RECORD:
                     self._emit(Send(peer, Records(records=tuple(batch))))
                     batch, size = [], 0
                 batch.append(raw)
-                size += len(raw)
+                size, sent = size + len(raw), sent + len(raw)
         if batch:
             self._emit(Send(peer, Records(records=tuple(batch))))
+        return sent
 
     def _take(self, peer: SiteId, record: Record[Body]) -> bool:
         """False if the record is worth another try."""
-        if record in self._ledger:
+        if record in self.ledger:
             return True
-        if record.author in self._ledger.roster.removed and isinstance(record.body, Admission):
+        if record.author in self.ledger.roster.removed and isinstance(record.body, Admission):
             return True  # or it could let itself back in under another key
         try:
-            if not self._ledger.add(record):
+            if not self.ledger.add(record):
                 return False
         except PeerError as error:
             self._emit(Complain(record.author, str(error)))
@@ -95,5 +104,5 @@ class Sync:
     def _push(self, record: Record[Body], peers: Iterable[SiteId]) -> None:
         scope, _ = place_of(record.body)
         for peer in peers:
-            if scope in self._ledger.scopes_shared_with(peer):
+            if scope in self.ledger.scopes_shared_with(peer):
                 self._emit(Send(peer, Records(records=(record.raw,))))

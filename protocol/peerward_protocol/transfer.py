@@ -1,8 +1,10 @@
 """Pulls one study's blobs, chunk by chunk, from whichever site has them, and serves its own."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from peerward_protocol.allowance import Allowance
 from peerward_protocol.effects import Complain, Emit, Send, SendChunk, StoreChunk
 from peerward_protocol.errors import PeerError
 from peerward_protocol.messages import CHUNK, Chunk, Lack, Want
@@ -10,11 +12,13 @@ from peerward_protocol.values import BlobId, SiteId, StudyId
 
 WINDOW = 4 * CHUNK
 STALLED_AFTER = 20.0
+LOST_AFTER = 60.0
 
 
 @dataclass(frozen=True)
 class Wanted:
     size: int
+    """At most. A chunk that is not full ends the blob, and its hash then tells."""
     holder: SiteId
     """The site most likely to have it."""
 
@@ -27,6 +31,11 @@ class _Fetch:
     source: SiteId | None = None
     progressed: float = 0.0
     patience: float = STALLED_AFTER
+    sealing: bool = False
+    spoilt: bool = False
+    arrived_at: float = -math.inf
+    refused_since: float = math.inf
+    """When every peer had first been asked in vain, with nothing received since."""
     tried: set[SiteId] = field(default_factory=set)
 
 
@@ -34,10 +43,16 @@ class Transfer:
     """A peer serves one blob at a time, a window ahead, which bounds memory at both ends."""
 
     def __init__(
-        self, study: StudyId, held: set[BlobId], partial: Mapping[BlobId, int], emit: Emit
+        self,
+        study: StudyId,
+        held: set[BlobId],
+        partial: Mapping[BlobId, int],
+        line: Allowance,
+        emit: Emit,
     ) -> None:
         self.held = held
         self._study = study
+        self._line = line
         self._emit = emit
         self._partial = dict(partial)
         self._fetches: dict[BlobId, _Fetch] = {}
@@ -50,28 +65,45 @@ class Transfer:
                 fetch.source = None
         busy = {fetch.source for fetch in self._fetches.values()}
         for blob, want in wanted.items():
-            if blob not in self._fetches or self._fetches[blob].size != want.size:
+            if blob not in self._fetches:
                 resumed = min(self._partial.pop(blob, 0), want.size - 1) // CHUNK * CHUNK
                 self._fetches[blob] = _Fetch(want.size, received=resumed)
             fetch = self._fetches[blob]
-            if fetch.source is not None or fetch.received == fetch.size:
-                continue
-            untried = [peer for peer in peers if peer not in fetch.tried]
-            choices = [want.holder] if want.holder in untried else untried
-            if source := next((peer for peer in choices if peer not in busy), None):
-                busy.add(source)
-                fetch.source, fetch.asked, fetch.progressed = source, fetch.received, self._now
-                self._ask(blob, fetch, source)
+            fetch.size = max(fetch.size, want.size)
+            if fetch.source is None and not fetch.sealing:
+                if want.holder in peers and want.holder not in fetch.tried:
+                    choices = [want.holder]
+                else:
+                    choices = [peer for peer in peers if peer not in fetch.tried]
+                if source := next((peer for peer in choices if peer not in busy), None):
+                    busy.add(source)
+                    fetch.source, fetch.asked, fetch.progressed = source, fetch.received, self._now
+            if fetch.source is not None:
+                self._ask(blob, fetch, fetch.source)
 
     def tick(self, now: float, peers: Sequence[SiteId]) -> None:
         self._now = now
         for fetch in self._fetches.values():
-            if fetch.source is None and fetch.tried.issuperset(peers):
+            if not peers:
+                fetch.refused_since = math.inf
+            elif fetch.source is None and fetch.tried.issuperset(peers) and not fetch.sealing:
                 fetch.tried.clear()
+                fetch.refused_since = min(fetch.refused_since, now)
+            elif fetch.asked == fetch.received:  # the cap holds it back, and not the peer
+                fetch.progressed = now
             elif fetch.source is not None and now - fetch.progressed > fetch.patience:
                 # On a very slow link a chunk may just be late, and asking again makes it worse.
                 fetch.patience = min(2 * fetch.patience, 16 * STALLED_AFTER)
                 self._pass_over(fetch)
+
+    def arriving(self, blob: BlobId) -> bool:
+        fetch = self._fetches.get(blob)
+        return fetch is not None and self._now - fetch.arrived_at < STALLED_AFTER
+
+    def is_lost(self, blob: BlobId) -> bool:
+        """No peer in reach has had it for a while. It is still asked for."""
+        fetch = self._fetches.get(blob)
+        return fetch is not None and self._now - fetch.refused_since > LOST_AFTER
 
     def restarted(self, peer: SiteId) -> None:
         """The peer has forgotten what it was asked."""
@@ -86,24 +118,27 @@ class Transfer:
         self._emit(Send(peer, Lack(study=want.study, blob=want.blob, offset=want.offset)))
         return False
 
-    def receive(self, peer: SiteId, answer: Chunk | Lack) -> None:
+    def receive(self, peer: SiteId, answer: Chunk | Lack) -> bool:
+        """False if it was not asked for."""
         fetch = self._fetches.get(answer.blob)
         if fetch is None or fetch.source != peer or fetch.received != answer.offset:
-            return
+            return False
         if isinstance(answer, Lack):
             self._pass_over(fetch)
-            return
-        if len(answer.data) != min(CHUNK, fetch.size - fetch.received):
+            return True
+        if fetch.received + len(answer.data) > fetch.size:
             self._pass_over(fetch)
-            raise PeerError("a chunk has the wrong length")
+            raise PeerError("a blob is longer than its record says")
         fetch.received += len(answer.data)
+        fetch.asked = max(fetch.asked, fetch.received)
         fetch.progressed = self._now
-        last = fetch.received == fetch.size
-        self._emit(StoreChunk(self._study, answer.blob, answer.offset, answer.data, last))
-        if last:
+        if not fetch.spoilt:  # or a stream of false chunks would pass for progress
+            fetch.arrived_at, fetch.refused_since = self._now, math.inf
+        fetch.sealing = fetch.received == fetch.size or len(answer.data) < CHUNK
+        self._emit(StoreChunk(self._study, answer.blob, answer.offset, answer.data, fetch.sealing))
+        if fetch.sealing:
             self._pass_over(fetch)
-        else:
-            self._ask(answer.blob, fetch, peer)
+        return True
 
     def stored(self, blob: BlobId) -> None:
         self.held.add(blob)
@@ -111,8 +146,8 @@ class Transfer:
 
     def spoilt(self, blob: BlobId) -> None:
         self.held.discard(blob)
-        if fetch := self._fetches.get(blob):
-            fetch.received = 0
+        if (fetch := self._fetches.get(blob)) and fetch.sealing:
+            fetch.received, fetch.sealing, fetch.spoilt = 0, False, True
             if len(fetch.tried) == 1:
                 self._emit(Complain(min(fetch.tried), "a blob does not match its hash"))
 
@@ -123,6 +158,9 @@ class Transfer:
 
     def _ask(self, blob: BlobId, fetch: _Fetch, source: SiteId) -> None:
         while fetch.asked < min(fetch.size, fetch.received + WINDOW):
+            if self._line.wait(self._now):
+                return
+            self._line.spend(min(CHUNK, fetch.size - fetch.asked), self._now)
             self._emit(Send(source, Want(study=self._study, blob=blob, offset=fetch.asked)))
             fetch.asked += CHUNK
 

@@ -3,20 +3,33 @@
 Training adds seeded noise to a tiny model. Signatures, messages, codecs and the mix are real.
 """
 
+import copy
 import heapq
 import itertools
 import random
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from peerward_protocol import codecs, effects, events, messages, mixing
 from peerward_protocol.identity import Identity
 from peerward_protocol.invitation import Invitation
+from peerward_protocol.measures import BadUpdateError
 from peerward_protocol.participation import StoredStudy
 from peerward_protocol.plan import Blob, Layout, Plan, Tensor
-from peerward_protocol.records import Approval, Card, Decline, Final, Presence, Update, read_stored
+from peerward_protocol.records import (
+    Abstention,
+    Approval,
+    Card,
+    Decline,
+    Final,
+    Presence,
+    Update,
+    read_stored,
+    sign,
+)
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Site, Stored
 from peerward_protocol.values import digest
@@ -42,6 +55,9 @@ class Disk:
     partial: dict = field(default_factory=dict)
     residuals: dict = field(default_factory=dict)
 
+    def backup(self):
+        return Disk(**{name: copy.copy(value) for name, value in vars(self).items()})
+
 
 class Node:
     def __init__(self, net, name):
@@ -56,16 +72,25 @@ class Node:
         self.job = None
         self.broken = False
         self.tamper = lambda blob: blob
+        self.exits_when_done = False
+        self.clock_error = 0
+        self.outcomes = {}
         self.positions, self.trained, self.complaints, self.answers = {}, {}, [], []
 
     @property
     def rounds(self):
         return self.site.parts[self.net.study].rounds
 
+    @property
+    def study(self):
+        return self.site.ledger.studies[self.net.study]
+
     def start(self):
+        if self.site:
+            return
         disk, study = self.disk, self.net.study
-        partial = {blob: len(data) for blob, data in disk.partial.items()}
-        studies = {study: StoredStudy(disk.position, set(disk.blobs), partial)} if study else {}
+        begun = {blob: len(data) for blob, data in disk.partial.items()}
+        studies = {study: StoredStudy(disk.position, set(disk.blobs), begun)} if study else {}
         stored = Stored(list(disk.records), dict(disk.invitations), studies)
         self.site = Site(self.identity, stored, self.net.random.randbytes(32).hex())
         self.tick()
@@ -80,12 +105,29 @@ class Node:
 
     def tick(self):
         self.later(1, self.tick)
-        self.handle(events.Tick(self.net.now, self.net.now))
+        self.handle(events.Tick(self.net.now, self.net.now + self.clock_error))
         for peer in self.net.nodes.values():
             if self.site and peer is not self:
                 up = self.net.connected(self, peer)
                 if up != self.site.linked(peer.id):
                     self.handle(events.Linked(peer.id) if up else events.Unlinked(peer.id))
+        if self.exits_when_done and self.done and self.site.settled(self.net.study):
+            self.crash()
+
+    @property
+    def done(self):
+        return bool(self.site) and self.net.study in self.site.parts and self.rounds.done
+
+    def receive(self, sender, message):
+        self.handle(events.Received(sender.id, messages.encode(message)))
+
+    def say(self, body, *to):
+        """Sign anything at all, and hand it to these sites, or to all."""
+        record = sign(self.identity, body)
+        for peer in to or self.net:
+            if peer is not self:
+                self.net.send(self, peer.id, messages.Records(records=(record.raw,)))
+        return record
 
     def handle(self, event):
         if self.site is None:
@@ -109,6 +151,8 @@ class Node:
                 disk.invitations[effect.key] = effect.expires
             case effects.StorePosition():
                 disk.position = self.positions[effect.position.round] = effect.position
+                named = {self.net.by_id[site].name: o for site, o in effect.outcomes.items()}
+                self.outcomes[effect.position.round - 1] = named
             case effects.Send():
                 self.net.send(self, effect.peer, effect.message)
             case effects.Answer():
@@ -126,8 +170,10 @@ class Node:
                     for blob in kept.keys() - effect.keep:
                         del kept[blob]
             case effects.Train():
-                self.job = effect
-                self.later(self.pace, lambda: self.job is effect and self.train(effect))
+                self.job, self.began = effect, self.net.now
+                self.later(self.pace, lambda: self.train(effect))
+            case effects.FinishTraining():
+                self.later(0.5, partial(self.train, self.job))
             case effects.StopTraining():
                 self.job = None
             case effects.Mix():
@@ -149,6 +195,9 @@ class Node:
             self.soon(events.BlobSpoilt(chunk.study, chunk.blob))
 
     def train(self, job):
+        if self.job is not job:
+            return
+        self.job = None
         if self.lacks(job.study, [job.base]) or self.broken:
             self.handle(events.TrainingFailed(job.study, job.round, "the data is gone"))
             return
@@ -163,7 +212,9 @@ class Node:
             data = codecs.encode_sparse(self.net.plan.layout, delta)
         blob = self.keep(self.tamper(data))
         self.disk.residuals[blob.id] = delta
-        self.handle(events.Trained(job.study, job.round, blob, self.samples, PATIENTS, loss=1.0))
+        seconds = self.net.now - self.began
+        samples = max(1, round(self.samples * min(1, seconds / self.pace)))
+        self.handle(events.Trained(job.study, job.round, blob, samples, PATIENTS, 1.0, seconds))
 
     def lacks(self, study, blobs):
         lost = [blob for blob in blobs if blob not in self.disk.blobs]
@@ -176,14 +227,16 @@ class Node:
             self.handle(events.MixFailed(job.study, "a file was damaged"))
             return
         try:
-            model = mixing.mix(self.net.plan, job.updates, self.disk.blobs.__getitem__)
-        except mixing.BadUpdateError as error:
+            mixed = self.net.mix(job.updates, self.disk.blobs.__getitem__)
+        except BadUpdateError as error:
             self.handle(events.MixFailed(job.study, str(error), error.update))
         else:
-            self.handle(events.Mixed(job.study, self.keep(model.tobytes()).id))
+            model = self.keep(mixed.model.tobytes()).id
+            self.handle(events.Mixed(job.study, model, mixed.clipped))
 
-    def restrict(self, paused=(), removed=()):
-        self.handle(events.Restricted(frozenset(paused), frozenset(node.id for node in removed)))
+    def restrict(self, paused=(), removed=(), **cap):
+        removed = frozenset(node.id for node in removed)
+        self.handle(events.Restricted(frozenset(paused), removed, **cap))
 
     def card(self):
         return Card(name=self.name, curve=self.identity.curve.public, addresses=(), serial=0)
@@ -212,18 +265,21 @@ class Node:
 class Simulation:
     """Sites a, b, c... have joined, each invited by an earlier one, and all have approved."""
 
-    def __init__(self, sites, seed=0, rounds=6, layout=LAYOUT, propose=True, **exchange):
+    def __init__(
+        self, sites, seed=0, rounds=6, layout=LAYOUT, propose=True, traffic=True, **exchange
+    ):
         self.random = random.Random(seed)
         self.now, self.loss, self.delay, self.crash_rate = 1e6, 0.0, 0.05, 0.0
         self.nodes, self.by_id, self.cuts, self.traffic = {}, {}, set(), []
         self.study = self.plan = None
+        self.watch = lambda *sent: traffic and self.traffic.append(sent)
         self._layout, self._queue, self._order, self._arrivals = layout, [], itertools.count(), {}
         self.settings = StudySettings(
             name="study", classes=("x", "y"), training={"rounds": rounds}, exchange=exchange
         )
         for number in range(sites):
             earlier = list(self.nodes.values())
-            node = self.add(chr(ord("a") + number))
+            node = self.add(chr(ord("a") + number) if number < 26 else f"site-{number}")
             if earlier:
                 node.join(self.random.choice(earlier).invite())
         self.until(lambda: all(len(n.site.ledger.roster.cards) == sites for n in self))
@@ -263,39 +319,49 @@ class Simulation:
 
     def approve(self, *names, **terms):
         for name in names:
-            approval = Approval(
-                study=self.study, samples=self[name].samples, fingerprint="0" * 64, terms=terms
-            )
+            samples = self[name].samples
+            approval = Approval(study=self.study, samples=samples, fingerprint=None, terms=terms)
             self[name].handle(events.Decided(approval, PATIENTS))
 
     def decline(self, name):
         self[name].handle(events.Decided(Decline(study=self.study)))
 
+    def mix(self, updates, read):
+        return mixing.mix(self.plan, updates, read)
+
     def later(self, delay, action):
         heapq.heappush(self._queue, (self.now + delay, next(self._order), action))
 
     def connected(self, one, other):
-        if not (one.site and other.site) or frozenset({one.name, other.name}) in self.cuts:
+        if not (one.site and other.site):
+            return False
+        if self.cuts and frozenset({one.name, other.name}) in self.cuts:
             return False
         return other.id in one.site.ledger.roster.cards and one.id in other.site.ledger.roster.cards
 
     def send(self, sender, peer, message):
-        receiver, data = self.by_id[peer], messages.encode(message)
-        self.traffic.append((sender.name, receiver.name, message))
+        receiver = self.by_id[peer]
+        self.watch(sender.name, receiver.name, message)
         if self.connected(sender, receiver) and self.random.random() >= self.loss:
             link = sender.name, receiver.name
             arrival = self.now + self.random.uniform(0, self.delay)
             if not self.loss:  # a sound link keeps its order
                 arrival = self._arrivals[link] = max(arrival, self._arrivals.get(link, 0) + 1e-6)
-            event = events.Received(sender.id, messages.decode(data))
-            receiver.later(arrival - self.now, lambda: receiver.handle(event))
+            receiver.later(arrival - self.now, lambda: receiver.receive(sender, message))
 
-    def until(self, condition, limit=3000):
+    def until(self, condition, limit=3000, every=0):
+        """The condition is checked after each event, or only every so many seconds."""
         deadline = self.now + limit
         while not condition():
             assert self.now < deadline, f"stuck: {self.describe()}"
-            self.now, _, action = heapq.heappop(self._queue)
-            action()
+            next_check = self.now + every
+            while self.now <= next_check:
+                if not self._queue:  # every site is down
+                    self.later(1, lambda: None)
+                self.now, _, action = heapq.heappop(self._queue)
+                action()
+                if not every:
+                    break
 
     def wait(self, seconds):
         end = self.now + seconds
@@ -346,10 +412,11 @@ def is_work(message):
     """Whether a message tells anything of a study beyond its plan and who approved it."""
     if isinstance(message, messages.Chunk):
         return True
-    return any(isinstance(r.body, Update | Final | Presence) for r in records_in(message))
+    return any(
+        isinstance(r.body, Update | Abstention | Final | Presence) for r in records_in(message)
+    )
 
 
 def mixed_sites(net, node, number):
-    study = node.site.ledger.studies[net.study]
-    updates = study.updates_of(node.positions[number + 1].derivation)
+    updates = node.study.updates_of(node.positions[number + 1].derivation)
     return {net.by_id[update.author].name for update in updates}

@@ -1,10 +1,8 @@
 """Sites that pause, leave, are removed, lose files or come back from a backup."""
 
-import copy
-
 import pytest
 
-from peerward_protocol import events, messages
+from peerward_protocol import messages
 from peerward_protocol.records import Admission, Update, read_stored, sign
 from tests.protocol.simulator import Simulation, is_work, mixed_sites
 
@@ -60,7 +58,7 @@ def test_a_removed_site_gets_nothing_through_others_and_cannot_come_back():
     net.traffic.clear()
     disguise = net.add("disguise")
     vouching = sign(net["c"].identity, Admission(site=disguise.id, invitation="0" * 64))
-    net["b"].handle(events.Received(net["c"].id, messages.Records(records=(vouching.raw,))))
+    net["b"].receive(net["c"], messages.Records(records=(vouching.raw,)))
     net.wait(60)
     assert not work_sent_by(net, "a"), "or b would pass it on"
     assert not [link for *link, _ in net.traffic if link == ["a", "c"]]
@@ -73,7 +71,7 @@ def test_a_site_restored_from_a_backup_signs_no_round_twice(seed):
     net = Simulation(3, seed, rounds=10)
     net.run(rounds=3)
     node = net["b"]
-    backup = copy.deepcopy(node.disk)
+    backup = node.disk.backup()
     net.until(lambda: node.id in net["a"].site.ledger.studies[net.study].rounds[4 + seed % 3])
     node.crash()
     node.disk, node.pace = backup, 0.01

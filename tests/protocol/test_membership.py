@@ -45,7 +45,7 @@ def test_a_stranger_cannot_vouch_for_itself():
     stranger = net.add("stranger")
     bodies = Admission(site=stranger.id, invitation="0" * 64), stranger.card()
     raws = tuple(sign(stranger.identity, body).raw for body in bodies)
-    net["a"].handle(events.Received(net["b"].id, messages.Records(records=raws)))
+    net["a"].receive(net["b"], messages.Records(records=raws))
     assert net["a"].site.ledger.roster.peers == [net["b"].id]
 
 
@@ -85,7 +85,7 @@ def test_an_update_may_not_claim_more_samples_than_were_approved():
     body = study.rounds[1][net["b"].id].body
     inflated = Update(**dict(body) | {"round": 5, "samples": body.samples + 1})
     records = messages.Records(records=(sign(net["b"].identity, inflated).raw,))
-    net["a"].handle(events.Received(net["b"].id, records))
+    net["a"].receive(net["b"], records)
     assert not study.rounds[5]
     assert "more samples" in net["a"].complaints[0].reason
 

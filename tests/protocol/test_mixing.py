@@ -6,7 +6,8 @@ import pytest
 
 from peerward_protocol import codecs
 from peerward_protocol.identity import Identity
-from peerward_protocol.mixing import BadUpdateError, mix, model_id
+from peerward_protocol.measures import BadUpdateError
+from peerward_protocol.mixing import mix, model_id
 from peerward_protocol.plan import Blob, Plan
 from peerward_protocol.records import Update, sign
 from peerward_protocol.settings import StudySettings
@@ -41,6 +42,7 @@ def round_of(bases, deltas, rule="weighted-mean"):
             delta=Blob(id=digest(delta), size=len(delta)),
             samples=samples,
             loss=0,
+            seconds=1,
         )
         for base, delta, samples in zip(bases, deltas, SAMPLES, strict=True)
     ]
@@ -53,14 +55,14 @@ DELTAS = [ramp(13), ramp(17), ramp(19)]
 
 @pytest.mark.parametrize(("rule", "weights"), [("weighted-mean", SAMPLES), ("mean", [1, 1, 1])])
 def test_the_mix_is_the_mean_of_the_trained_models(rule, weights):
-    mixed = mix(*round_of(BASES, list(map(codecs.encode_dense, DELTAS)), rule))
+    mixed = mix(*round_of(BASES, list(map(codecs.encode_dense, DELTAS)), rule)).model
     expected = np.average(np.add(BASES, DELTAS, dtype=np.float64), axis=0, weights=weights)
     np.testing.assert_allclose(mixed, expected, rtol=0, atol=3e-7)
 
 
 def test_the_mix_and_the_models_id_are_pinned_whatever_the_order():
     plan, updates, read = round_of(BASES, list(map(codecs.encode_dense, DELTAS)))
-    mixes = [mix(plan, order, read) for order in itertools.permutations(updates)]
+    mixes = [mix(plan, order, read).model for order in itertools.permutations(updates)]
     golden = "90050dd29e3e15ed77d45c2962b56ff35d305713f0d76c661acdac07d995cfc9"
     assert {model_id(mixed) for mixed in mixes} == {golden}
     assert model_id(mixes[0]) == hashlib.sha256(mixes[0].astype("<f4").tobytes()).hexdigest()
@@ -71,7 +73,7 @@ def test_a_sparse_update_is_mixed_as_decoded():
     sparse = [codecs.encode_sparse(LAYOUT, residual) for residual in residuals]
     trained = np.add(BASES, DELTAS, dtype=np.float64) - residuals
     expected = np.average(trained, axis=0, weights=SAMPLES)
-    np.testing.assert_allclose(mix(*round_of(BASES, sparse)), expected, rtol=0, atol=3e-7)
+    np.testing.assert_allclose(mix(*round_of(BASES, sparse)).model, expected, rtol=0, atol=3e-7)
 
 
 def test_a_base_that_is_not_finite_is_blamed_on_its_update():

@@ -3,7 +3,6 @@ import pytest
 
 from peerward_protocol import messages
 from peerward_protocol.plan import Layout, Tensor
-from peerward_protocol.records import Update, read_stored
 from tests.protocol.simulator import Simulation, is_work, mixed_sites, records_in
 
 
@@ -220,38 +219,3 @@ def test_old_blobs_are_pruned():
     net.finish()
     # Three rounds' bases and deltas, the result, and the plan's two blobs.
     assert len(net["a"].disk.blobs) == 3 * (1 + 3) + 1 + 2
-
-
-def run_faults(seed):
-    """Loss, delay, reordering, crashes and partitions; then calm, in which all must agree."""
-    sites = 2 + seed % 5
-    net = Simulation(
-        sites,
-        seed,
-        rounds=8,
-        neighbours=[1, 1, 0.5][seed % 3],
-        linger_minutes=[10, 0.2][seed % 2],
-        quorum=2 if seed % 7 == 0 else None,
-    )
-    net.loss, net.delay = net.random.uniform(0, 0.3), net.random.uniform(0, 3)
-    net.crash_rate = net.random.choice([0, 0.002, 0.01])
-    for _ in range(net.random.randint(1, 8)):
-        names = net.random.sample(sorted(net.nodes), sites)
-        split = net.random.randint(0, sites - 1)
-        with net.partition(names[:split], names[split:]):
-            net.wait(net.random.uniform(5, 90))
-    net.loss, net.delay, net.crash_rate = 0, 0.05, 0
-    net.until(lambda: len(net.taking_part()) == sites)
-    net.wait(10)
-    net.finish()
-    assert len(net.model_ids()) == 1
-    for node in net:
-        own = [r.body for r in map(read_stored, node.disk.records) if r.author == node.id]
-        numbers = [body.round for body in own if isinstance(body, Update)]
-        assert len(numbers) == len(set(numbers)), "a site signs one update a round at most"
-        assert not node.complaints
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_after_any_faults_the_sites_end_with_one_model(seed):
-    run_faults(seed)

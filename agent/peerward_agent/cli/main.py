@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from peerward_agent.cli import data, doctor, evaluate, exclude, models, peers, simulate, site, study
+from peerward_agent.cli import (
+    audit,
+    data,
+    doctor,
+    evaluate,
+    exclude,
+    models,
+    peers,
+    simulate,
+    site,
+    study,
+)
 from peerward_agent.cli.options import Home, Json, Yes
 from peerward_agent.cli.output import note
 from peerward_agent.files import describe
@@ -30,6 +41,7 @@ data.app.command()(exclude.exclude)
 app.add_typer(study.app, name="study")
 app.add_typer(peers.app, name="peers")
 app.add_typer(data.app, name="data")
+app.add_typer(audit.app, name="audit")
 
 
 def _print_version(asked: bool) -> None:

@@ -15,13 +15,17 @@ from peerward_agent.cli.study_text import plan_in_words, print_history, print_st
 from peerward_protocol.errors import InputError
 
 if TYPE_CHECKING:
+    from peerward_agent.imaging.source import DataSource
     from peerward_protocol.records import Terms
 
 app = typer.Typer(help="Propose, approve and follow studies.", no_args_is_help=True)
 
 Data = Annotated[
-    Path,
+    Path | None,
     typer.Option("--data", metavar="DATA", help="A label table, or a folder of class folders."),
+]
+NoData = Annotated[
+    bool, typer.Option("--no-data", help="Only pass updates on, for sites that cannot listen.")
 ]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who approves, for the record.")]
 Ethics = Annotated[str | None, typer.Option(metavar="REF", help="The ethics board's reference.")]
@@ -44,7 +48,8 @@ def new(home: Home = None, as_json: Json = False) -> None:
 def propose(
     context: typer.Context,
     file: StudyFile,
-    data: Data,
+    data: Data = None,
+    no_data: NoData = False,
     sites: Annotated[
         str, typer.Option(metavar="NAME,NAME", help="Who takes part. The whole roster if left out.")
     ] = "",
@@ -65,7 +70,7 @@ def propose(
     terms = _terms(by, ethics, until)
     draft = Rehearse(
         settings=read_study_file(file),
-        source=data_source(data, images, columns, labels),
+        source=_source(data, no_data, images, columns, labels),
         sites=_names(sites),
     )
     _explain(ask_showing_progress(home, draft))
@@ -79,7 +84,8 @@ def propose(
 def approve(
     context: typer.Context,
     study: StudyName,
-    data: Data,
+    data: Data = None,
+    no_data: NoData = False,
     images: Images = None,
     columns: Columns = None,
     labels: Labels = None,
@@ -93,7 +99,7 @@ def approve(
     """See a study's plan and what would leave this site, and agree to it."""
     from peerward_agent.control.requests import Approve, Review
 
-    source, terms = data_source(data, images, columns, labels), _terms(by, ethics, until)
+    source, terms = _source(data, no_data, images, columns, labels), _terms(by, ethics, until)
     reply = ask_showing_progress(home, Review(study=study, source=source))
     _explain(reply)
     confirm(context, "Take part in this study?")
@@ -204,6 +210,14 @@ def show(study: StudyName, home: Home = None, as_json: Json = False) -> None:
         print_history(shown["history"])
 
 
+def _source(
+    data: Path | None, no_data: bool, images: Images, columns: Columns, labels: Labels
+) -> "DataSource | None":
+    if (data is None) != no_data or (no_data and (images or columns or labels)):
+        raise InputError("Give either --data DATA, or --no-data for a site that has none.")
+    return data_source(data, images, columns, labels) if data else None
+
+
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name for name in text.split(",") if name.strip())
 
@@ -225,8 +239,12 @@ def _terms(by: str | None, ethics: str | None, until: datetime | None) -> "Terms
 def _explain(reply: dict[str, Any]) -> None:
     from peerward_agent.imaging.source import Findings
 
-    note(f"\n{plan_in_words(reply['study'])}\n\nThis site's data:")
-    print_findings(Findings.model_validate(reply["findings"]), stderr=True)
+    note(f"\n{plan_in_words(reply['study'])}\n")
+    if reply["findings"]:
+        note("This site's data:")
+        print_findings(Findings.model_validate(reply["findings"]), stderr=True)
+    else:
+        note("This site gives no data. It keeps the others' updates and models, to pass them on.")
     note("")
 
 

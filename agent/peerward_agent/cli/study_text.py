@@ -24,6 +24,34 @@ def print_studies(studies: list[dict[str, Any]]) -> None:
     for study in studies:
         if study["detail"]:
             print(f"{study['name']}: {study['detail']}")
+    for study in studies:
+        if study["participation"]:
+            print(f"\nRounds of {study['name']} ({study['id'][:12]}), as this site mixed them:")
+            _print_participation(study["participation"])
+
+
+def _print_participation(sites: list[dict[str, Any]]) -> None:
+    tallies = "mixed", "late", "clipped", "abstained"
+    rows = (
+        (
+            site["name"],
+            *(site[tally] for tally in tallies),
+            ", ".join(f"{count} {fault}" for fault, count in site["dropped"].items()) or 0,
+        )
+        for site in sites
+    )
+    print_table(("Site", *map(str.capitalize, tallies), "Dropped"), rows)
+
+
+def approval_in_words(approval: dict[str, Any]) -> str:
+    samples, until = approval["samples"], approval["until"]
+    data = f" with {samples:,} cases" if samples else " with no data, to see and pass on updates"
+    terms = {
+        "by": approval["by"],
+        "ethics reference": approval["ethics"],
+        "until": until and f"{datetime.fromtimestamp(until - 1):%Y-%m-%d}",
+    }
+    return data + "".join(f", {word} {value}" for word, value in terms.items() if value)
 
 
 def plan_in_words(study: dict[str, Any]) -> str:
@@ -43,12 +71,12 @@ def plan_in_words(study: dict[str, Any]) -> str:
             lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
     lines += ["", "Sites:"]
     for site in study["sites"]:
-        cases = f" with {site['samples']:,} cases" if site.get("samples") else ""
-        until = site.get("until") and f"{datetime.fromtimestamp(site['until'] - 1):%Y-%m-%d}"
-        terms = {"by": site.get("by"), "ethics reference": site.get("ethics"), "until": until}
-        cases += "".join(f", {word} {value}" for word, value in terms.items() if value)
+        cases = approval_in_words(site) if "samples" in site else ""
         lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
-    lines += ["", "What leaves a site that approves, encrypted, and for these sites only:"]
+    lines += [
+        "",
+        "What leaves a site that approves, encrypted. All these sites see it, and no other:",
+    ]
     lines += [f"  - {line}" for line in study["leaves"]]
     return "\n".join([*lines, "Images, labels and patient identifiers never leave."])
 

@@ -44,7 +44,7 @@ class Rehearse(Value):
 
     kind: Literal["rehearse"] = "rehearse"
     settings: StudySettings
-    source: DataSource
+    source: DataSource | None
     sites: tuple[str, ...] = ()
 
 
@@ -60,7 +60,7 @@ class Propose(Value):
 
     kind: Literal["propose"] = "propose"
     settings: StudySettings
-    source: DataSource
+    source: DataSource | None
     sites: tuple[str, ...] = ()
     terms: Terms = Field(default_factory=Terms)
     nonce: Hex32 = Field(default_factory=lambda: secrets.token_hex(32))
@@ -76,13 +76,15 @@ class Review(Value):
 
     kind: Literal["review"] = "review"
     study: str
-    source: DataSource
+    source: DataSource | None
+    """None for a site that only passes updates on."""
 
 
 class Approve(Value):
     kind: Literal["approve"] = "approve"
     study: str
-    source: DataSource
+    source: DataSource | None
+    """None for a site that only passes updates on."""
     terms: Terms = Field(default_factory=Terms)
 
 
@@ -133,6 +135,15 @@ class Exclude(Value):
     patients: tuple[str, ...]
 
 
+class ShowAudit(Value):
+    kind: Literal["show-audit"] = "show-audit"
+    study: str | None = None
+
+
+class VerifyAudit(Value):
+    kind: Literal["verify-audit"] = "verify-audit"
+
+
 Request = (
     Status
     | Doctor
@@ -153,6 +164,8 @@ Request = (
     | RemovePeer
     | Export
     | Exclude
+    | ShowAudit
+    | VerifyAudit
 )
 
 

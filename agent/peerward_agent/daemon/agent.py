@@ -2,28 +2,34 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
-from collections import Counter, defaultdict
+from collections import Counter, deque
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from peerward_agent.daemon.auditor import Auditor
+from peerward_agent.daemon.serving import Serving
 from peerward_agent.daemon.study_work import StudyWork
 from peerward_agent.daemon.worker import Worker
-from peerward_agent.store.blobs import SpoiltError
+from peerward_agent.files import describe
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events, messages
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity
-from peerward_protocol.ledger import work
 from peerward_protocol.site import Site
-from peerward_protocol.values import CurveKey, SiteId
+from peerward_protocol.values import BlobId, CurveKey, SiteId, StudyId
 
 if TYPE_CHECKING:
     from peerward_agent.network.links import Links
     from peerward_agent.network.sockets import Sockets
 
 log = logging.getLogger("peerward")
+
+TRY_DISK_EVERY = 5.0
+MAX_JOIN = 1 << 14
 
 
 class Agent:
@@ -36,13 +42,18 @@ class Agent:
         self.roster = self.site.ledger.roster
         self.worker = Worker(threads)
         self.work = StudyWork(home, self.site.ledger, self.worker, self.feed, self.spawn)
+        self.auditor = Auditor(home.db, self.site)
+        self.disk_trouble: str | None = None
         self.links: Links | None = None
         self.complaints: dict[SiteId, str] = {}
         self.first_model_bytes: Counter[str] = Counter()
         self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._sockets: Sockets | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._serving: defaultdict[SiteId, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._serving = Serving(home, self.site.ledger, self.auditor, self.feed, self._send)
+        self._backlog: deque[effects.Effect] = deque()
+        self._disk_failed_at = 0.0
+        self._complained_at: dict[SiteId, float] = {}
         self.restrict()
 
     @property
@@ -78,25 +89,27 @@ class Agent:
         return task
 
     def feed(self, event: events.Event) -> None:
-        """If an effect fails, memory is ahead of the disk, and only a restart may go on."""
         if self.stopped.done():
             return
-        pending = self.site.handle(event)
-        try:
-            for effect in pending:
-                self._carry_out(effect)
-        except Exception as error:
-            self.stop(error)
-            raise
+        self._backlog.extend(self.site.handle(event))
+        self._work_off()
+        if not self.disk_trouble and (head := self.auditor.head_due(time.monotonic())):
+            self.feed(events.Decided(head))
 
     def tick(self) -> None:
+        if self.home.db.config is not self._applied:
+            self.restrict()
+        if self.disk_trouble and time.monotonic() - self._disk_failed_at > TRY_DISK_EVERY:
+            self._work_off(retry=True)
         self.feed(_now())
 
     def restrict(self, **changes: frozenset[str]) -> None:
-        """Keep and apply which studies are paused, and which sites removed."""
+        """Keep and apply which studies are paused, which sites removed, and the cap."""
         if changes:
             self.home.db.configure(**changes)
-        self.feed(events.Restricted(self.home.db.config.paused, self.home.db.config.removed))
+        config = self._applied = self.home.db.config
+        rate = self._serving.line.rate = 1e6 / 8 * (config.bandwidth or math.inf)
+        self.feed(events.Restricted(config.paused, config.removed, rate))
 
     def take_stock(self) -> None:
         """With no daemon, work out where each study stands, as a command's last step."""
@@ -114,62 +127,85 @@ class Agent:
 
     def on_message(self, key: CurveKey, data: bytes) -> None:
         """The handshake checked the key only once, so every message is checked again."""
-        peer = self.roster.site_of(key)
+        if peer := self.roster.site_of(key):
+            self.feed(events.Received(peer, data))
+        elif len(data) <= MAX_JOIN:
+            with suppress(PeerError):
+                if isinstance(message := messages.decode(data), messages.Join):
+                    self.feed(events.Applied(key, message))
+
+    def _work_off(self, retry: bool = False) -> None:
+        """Once the disk refuses an effect, the rest wait behind it, so that storing still comes
+        before sending. Only pings go out meanwhile, and tell the peers to go on without this site.
+        """
         try:
-            message = messages.decode(data)
-        except PeerError as error:
-            if peer:
-                self._carry_out(effects.Complain(peer, str(error)))
-            return
-        if peer:
-            self._count("received", message, data)
-            self.feed(events.Received(peer, message))
-        elif isinstance(message, messages.Join):
-            self.feed(events.Applied(key, message))
+            while self._backlog and (retry or not self.disk_trouble):
+                self._carry_out(self._backlog[0])
+                self._backlog.popleft()
+            if retry:
+                log.info("The disk has room again.")
+                self.disk_trouble = None
+                self.feed(events.DiskChanged(writable=True))
+        except OSError as error:
+            if self.links is None:
+                self.stop()
+                raise
+            if not self.disk_trouble:
+                log.warning("%s This site rests until it can write again.", describe(error))
+            self.disk_trouble, self._disk_failed_at = describe(error), time.monotonic()
+            self._backlog.extend(self.site.handle(events.DiskChanged(writable=False)))
+        except Exception as error:
+            self.stop(error)  # memory is ahead of the disk, and only a restart may go on
+            raise
+        held, self._backlog = self._backlog, deque()
+        for effect in held:
+            if not isinstance(effect, effects.Send | effects.SendChunk | effects.Answer):
+                self._backlog.append(effect)
+            elif isinstance(effect, effects.Send) and isinstance(effect.message, messages.Ping):
+                self._carry_out(effect)
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
             case effects.StoreRecord():
-                self.home.db.add_record(effect.record.raw)
+                with self.home.db.transaction():
+                    self.home.db.add_record(effect.record.raw)
+                    self.auditor.note_record(effect.record)
             case effects.StoreInvitation():
-                self.home.db.add_invitation(effect.key, effect.expires)
+                with self.home.db.transaction():
+                    self.home.db.add_invitation(effect.key, effect.expires)
+                    self.auditor.note("made an invitation", invitation=effect.key)
             case effects.Send():
-                self._send(self.roster.cards[effect.peer].curve, effect.message)
+                self._send(effect.peer, effect.message)
             case effects.Answer():
-                self._send(effect.key, effect.message)
+                if self.links is not None:
+                    self.links.send(effect.key, messages.encode(effect.message))
             case effects.SendChunk():
-                self.spawn(self._send_chunk(effect.peer, effect.want))
-            case effects.Complain(peer, reason):
-                if self.complaints.get(peer) != reason:
-                    log.warning("Dropped something from %s: %s.", self.roster.label(peer), reason)
-                self.complaints[peer] = reason
+                self.spawn(self._serving.answer(effect.peer, effect.want))
+            case effects.Complain():
+                self._complain(effect.peer, effect.reason)
             case _:
                 self.work.carry_out(effect)
+                if isinstance(effect, effects.StoreChunk):
+                    self._count("received", effect.study, effect.blob, len(effect.data))
 
-    async def _send_chunk(self, peer: SiteId, want: messages.Want) -> None:
-        """The lock is first come, first served, which keeps a peer's chunks in order."""
-        async with self._serving[peer]:
-            blobs = self.home.blobs(want.study)
-            try:
-                data = await asyncio.to_thread(blobs.read_chunk, want.blob, want.offset)
-            except SpoiltError:
-                self.feed(events.BlobSpoilt(want.study, want.blob))
-                self.feed(events.Received(peer, want))
-                return
-            if work(want.study) in self.site.ledger.scopes_shared_with(peer):
-                chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)
-                self._send(self.roster.cards[peer].curve, chunk)
+    def _complain(self, peer: SiteId, reason: str) -> None:
+        """A peer must not be able to fill the log."""
+        now = time.monotonic()
+        if self.complaints.get(peer) != reason and now > self._complained_at.get(peer, -60) + 60:
+            log.warning("Dropped something from %s: %s.", self.roster.label(peer), reason)
+            self._complained_at[peer] = now
+        self.complaints[peer] = reason
 
-    def _send(self, key: CurveKey, message: messages.Message) -> None:
-        data = messages.encode(message)
-        if self.links is not None and self.links.send(key, data):
-            self._count("sent", message, data)
+    def _send(self, peer: SiteId, message: messages.Message) -> None:
+        key, links = self.roster.cards[peer].curve, self.links
+        sent = links is not None and links.send(key, messages.encode(message))
+        if sent and isinstance(message, messages.Chunk):
+            self._count("sent", message.study, message.blob, len(message.data))
 
-    def _count(self, direction: str, message: messages.Message, data: bytes) -> None:
-        if isinstance(message, messages.Chunk) and message.study in self.site.ledger.studies:
-            plan = self.site.ledger.studies[message.study].plan
-            if message.blob in (plan.first_model, plan.fixed.id):
-                self.first_model_bytes[direction] += len(data)
+    def _count(self, direction: str, study: StudyId, blob: BlobId, size: int) -> None:
+        plan = self.site.ledger.studies[study].plan
+        if blob in (plan.first_model, plan.fixed.id):
+            self.first_model_bytes[direction] += size
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

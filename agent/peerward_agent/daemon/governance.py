@@ -36,6 +36,7 @@ async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -
 
     excluded = agent.home.db.config.excluded_patients | set(request.patients)
     agent.home.db.configure(excluded_patients=excluded)
+    agent.auditor.note("excluded", patients=len(request.patients))
     paths = [agent.home.cases(study) for study in agent.site.ledger.studies]
     return {"cases": await asyncio.to_thread(count_cases), "excluded": len(excluded)}
 
@@ -45,6 +46,7 @@ async def pause(agent: Agent, request: requests.Pause, progress: Progress) -> di
     if (closure := agent.site.closure(study)) and closure != "paused" and not request.paused:
         raise InputError(f'"{study.name}" cannot be resumed. {CLOSURES[closure][1]}')
     agent.restrict(paused=paused | {study.id} if request.paused else paused - {study.id})
+    agent.auditor.note("paused" if request.paused else "resumed", study.id)
     return describe_study(agent, study)
 
 
@@ -73,6 +75,7 @@ async def remove_peer(
     peer, ledger = find_peer(agent, request.peer), agent.site.ledger
     name, removed = agent.roster.label(peer), agent.home.db.config.removed | {peer}
     agent.restrict(removed=removed)
+    agent.auditor.note("removed", peer=agent.auditor.named(peer))
     if agent.links:
         agent.links.cut(agent.roster.cards[peer].curve)
     studies = {}
@@ -119,6 +122,7 @@ async def purge(agent: Agent, request: requests.Purge, progress: Progress) -> di
     for each in family:
         agent.home.cases(each.id).unlink(missing_ok=True)
         agent.home.blobs(each.id).delete_residuals()
+    agent.auditor.note("purged its cases and images", study.id)
     return shown | {"images_kept_for": sorted({other.name for other in sharing})}
 
 
@@ -151,8 +155,9 @@ async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], non
         for blob in plan.first_model, plan.fixed.id:
             await asyncio.to_thread((folder / blob).write_bytes, blobs.read(blob))
         successor = await sign_plan(agent, plan, folder)
-    with replacing(agent.home.cases(successor.id), private=True) as path:
-        path.write_bytes(agent.home.cases(study.id).read_bytes())
+    if agent.site.id in study.trainers:
+        with replacing(agent.home.cases(successor.id), private=True) as path:
+            path.write_bytes(agent.home.cases(study.id).read_bytes())
     approval = study.approved[agent.site.id].model_copy(update={"study": successor.id})
     agent.feed(events.Decided(approval, agent.site.minimum_patients))  # as when first approved
     return successor

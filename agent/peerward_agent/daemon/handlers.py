@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.daemon import doctor, governance, membership, studies, views
+from peerward_agent.daemon import audit, doctor, governance, membership, studies, views
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress
@@ -30,11 +30,24 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Amend: governance.amend,
     requests.Purge: governance.purge,
     requests.RemovePeer: governance.remove_peer,
+    requests.ShowAudit: audit.show,
+    requests.VerifyAudit: audit.verify,
 }
+_ONLY_READ = (
+    requests.Status | requests.Doctor | requests.Show | requests.ShowAudit | requests.VerifyAudit
+)
 
 
 async def answer(agent: Agent, request: requests.Request, progress: Progress) -> Any:
+    writes = not isinstance(request, _ONLY_READ)
+    if writes and agent.disk_trouble:
+        raise PeerwardError(f"{agent.disk_trouble} Make room on that disk, and try again.")
     try:
-        return await _HANDLERS[type(request)](agent, request, progress)
+        result = await _HANDLERS[type(request)](agent, request, progress)
     except OSError as error:
         raise PeerwardError(describe(error)) from error
+    if writes and agent.disk_trouble:
+        raise PeerwardError(
+            f"{agent.disk_trouble} If you make room while the daemon runs, this still takes effect."
+        )
+    return result

@@ -32,7 +32,7 @@ async def rehearse(agent: Agent, request: requests.Rehearse, progress: Progress)
     with agent.home.scratch() as folder:
         findings = await _prepare(agent, request.source, request.settings, folder, progress)
     draft = describe_plan(agent, request.settings, agent.site.id, dict.fromkeys(sites, "undecided"))
-    return {"study": draft, "findings": findings.model_dump(mode="json")}
+    return _reply(draft, findings)
 
 
 async def warm_up(agent: Agent, request: requests.WarmUp, progress: Progress) -> None:
@@ -73,7 +73,7 @@ async def review(agent: Agent, request: requests.Review, progress: Progress) -> 
     study = await _open_to_decide(agent, request.study)
     with agent.home.scratch() as folder:
         findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
-    return {"study": describe_study(agent, study), "findings": findings.model_dump(mode="json")}
+    return _reply(describe_study(agent, study), findings)
 
 
 async def approve(agent: Agent, request: requests.Approve, progress: Progress) -> dict[str, Any]:
@@ -82,7 +82,10 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
     with agent.home.scratch() as folder:
         findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
         settings = study.plan.settings
-        if await agent.worker.run(LayOutNetwork(settings), progress) != study.plan.layout:
+        if (
+            findings
+            and await agent.worker.run(LayOutNetwork(settings), progress) != study.plan.layout
+        ):
             raise InputError(
                 f"This machine's timm builds another {settings.model.backbone} than the"
                 " proposer's did. Install the same version of timm as the proposer."
@@ -120,6 +123,7 @@ async def export(agent: Agent, request: requests.Export, progress: Progress) -> 
     except SpoiltError as error:
         agent.feed(events.BlobSpoilt(study.id, error.blob))
         raise
+    agent.auditor.note("exported or used the model", study.id, model=position.base)
     await asyncio.to_thread(write_model, plan, about, fixed, model, request.out)
     return describe_study(agent, study) | {"rounds_done": about.round, "model_id": about.model_id}
 
@@ -136,6 +140,8 @@ def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tu
 def check_sites(sites: Set[SiteId], settings: StudySettings) -> tuple[SiteId, ...]:
     if len(sites) < 2:
         raise InputError("A study needs two sites or more. Add one with `peerward invite`.")
+    if settings.exchange.wary and len(sites) < 3:
+        raise InputError('"geometric-median" needs three sites or more: two have no majority.')
     if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
     return tuple(sorted(sites))
@@ -152,7 +158,7 @@ async def find_listed(agent: Agent, name: str, patience: float = PLAN_ON_ITS_WAY
             if asyncio.get_running_loop().time() >= deadline:
                 raise
             await asyncio.sleep(0.05)
-    if agent.site.id not in study.plan.sites:
+    if not study.lists(agent.site.id):
         raise InputError(f'The plan of "{study.name}" does not list this site.')
     return study
 
@@ -170,8 +176,14 @@ async def _open_to_decide(agent: Agent, name: str) -> Study:
 
 
 async def _prepare(
-    agent: Agent, source: DataSource, settings: StudySettings, folder: Path, progress: Progress
-) -> Findings:
+    agent: Agent,
+    source: DataSource | None,
+    settings: StudySettings,
+    folder: Path,
+    progress: Progress,
+) -> Findings | None:
+    if source is None:
+        return None
     cache, out = cache_folder(agent.home.folder), folder / "cases"
     excluded = agent.home.db.config.excluded_patients
     job = PrepareCases(source, settings, cache, out, agent.worker.threads, excluded)
@@ -181,7 +193,7 @@ async def _prepare(
 
 
 async def _sign_approval(
-    agent: Agent, study: Study, findings: Findings, folder: Path, terms: Terms
+    agent: Agent, study: Study, findings: Findings | None, folder: Path, terms: Terms
 ) -> dict[str, Any]:
     await _open_to_decide(agent, study.id)  # again: the data may have taken an hour to prepare
     approved = study.approved.get(agent.site.id)
@@ -189,13 +201,23 @@ async def _sign_approval(
         raise InputError(
             "The terms of an approval cannot be changed. To stop sooner, pause or leave the study."
         )
-    move_into_place(folder / "cases", agent.home.cases(study.id))
-    if not approved:
-        approval = Approval(
-            study=study.id,
-            samples=findings.train_cases,
-            fingerprint=agent.site.identity.fingerprint(findings.contents.encode()),
-            terms=terms,
+    if approved and bool(approved.samples) != bool(findings):
+        raise InputError(
+            f'This site approved "{study.name}" {"with" if approved.samples else "without"} data.'
+            " To change that, have another site propose `study amend`, and approve it anew."
         )
-        agent.feed(events.Decided(approval, findings.train_patients))
-    return {"study": describe_study(agent, study), "findings": findings.model_dump(mode="json")}
+    samples, patients, fingerprint = 0, 0, None
+    if findings:
+        samples, patients = findings.train_cases, findings.train_patients
+        fingerprint = agent.site.identity.fingerprint(findings.contents.encode())
+        if approved:
+            agent.auditor.note("replaced its data", study.id, fingerprint=fingerprint)
+        move_into_place(folder / "cases", agent.home.cases(study.id))
+    if not approved:
+        approval = Approval(study=study.id, samples=samples, fingerprint=fingerprint, terms=terms)
+        agent.feed(events.Decided(approval, patients))
+    return _reply(describe_study(agent, study), findings)
+
+
+def _reply(study: dict[str, Any], findings: Findings | None) -> dict[str, Any]:
+    return {"study": study, "findings": findings and findings.model_dump(mode="json")}

@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any
 
-from peerward_agent.daemon.worker import Worker
+from peerward_agent.daemon.worker import Worker, WorkerDiedError
 from peerward_agent.files import describe, move_into_place
-from peerward_agent.jobs.requests import TrainRound
+from peerward_agent.jobs.requests import TrainedRound, TrainRound
+from peerward_agent.jobs.worker import OutOfMemoryError
+from peerward_agent.progress import Progress
 from peerward_agent.store.blobs import SpoiltError
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events
@@ -18,11 +22,14 @@ from peerward_protocol.values import StudyId
 
 log = logging.getLogger("peerward")
 
+TRY_SEALING_EVERY = 5.0
+
 StudyEffect = (
     effects.StorePosition
     | effects.StoreChunk
     | effects.Prune
     | effects.Train
+    | effects.FinishTraining
     | effects.StopTraining
     | effects.Mix
 )
@@ -44,12 +51,14 @@ class StudyWork:
         self._feed = feed
         self._spawn = spawn
         self._training: dict[StudyId, asyncio.Task[None]] = {}
+        self._time_up: dict[StudyId, threading.Event] = {}
+        self._thrift: dict[StudyId, int] = {}
         self._round_began: dict[StudyId, float] = {}
 
     def carry_out(self, effect: StudyEffect) -> None:
         match effect:
             case effects.StorePosition():
-                self._store_position(effect.study, effect.position)
+                self._store_position(effect)
             case effects.StoreChunk():
                 self._home.blobs(effect.study).write_chunk(effect.blob, effect.offset, effect.data)
                 if effect.last:
@@ -58,26 +67,39 @@ class StudyWork:
                 self._home.blobs(effect.study).prune(effect.keep)
             case effects.Train():
                 self._round_began.setdefault(effect.study, time.monotonic())
+                self._time_up[effect.study] = threading.Event()
                 self._training[effect.study] = self._spawn(self._train(effect))
+            case effects.FinishTraining():
+                self._time_up[effect.study].set()
             case effects.StopTraining():
                 self._training.pop(effect.study).cancel()
             case effects.Mix():
                 self._spawn(self._mix(effect))
 
-    def _store_position(self, study: StudyId, position: effects.Position) -> None:
-        began, number = self._round_began.pop(study, None), position.round - 1
-        self._home.db.set_position(study, position)
-        seconds = None if began is None else time.monotonic() - began
-        self._home.db.note_round(study, number, position.base, seconds)
-        settings = self._ledger.studies[study].plan.settings
+    def _store_position(self, effect: effects.StorePosition) -> None:
+        study, position, db = effect.study, effect.position, self._home.db
+        began, number = self._round_began.get(study), position.round - 1
+        with db.transaction():
+            db.set_position(study, position)
+            db.note_round(study, number, position.base, began and time.monotonic() - began)
+            db.note_outcomes(study, number, effect.outcomes)
+        self._round_began.pop(study, None)
+        settings, label = self._ledger.studies[study].plan.settings, self._ledger.roster.label
+        others = [f"{label(site)}: {o}" for site, o in effect.outcomes.items() if o != "mixed"]
         log.info(
-            "%s: round %d of %d mixed %d sites into model %s.",
+            "%s: round %d of %d mixed %d sites into model %s.%s",
             *(settings.name, number, settings.training.rounds),
-            *(len(position.derivation), position.base[:12]),
+            *(len(effect.outcomes) - len(others), position.base[:12]),
+            f" Not mixed: {'; '.join(sorted(others))}." if others else "",
         )
 
     async def _seal(self, chunk: effects.StoreChunk) -> None:
-        whole = await asyncio.to_thread(self._home.blobs(chunk.study).seal, chunk.blob)
+        while True:
+            try:
+                whole = await asyncio.to_thread(self._home.blobs(chunk.study).seal, chunk.blob)
+                break
+            except OSError:  # some file systems say only now that they are full
+                await asyncio.sleep(TRY_SEALING_EVERY)
         self._feed((events.BlobStored if whole else events.BlobSpoilt)(chunk.study, chunk.blob))
 
     async def _train(self, order: effects.Train) -> None:
@@ -114,28 +136,54 @@ class StudyWork:
                 minimum_patients=self._home.db.config.minimum_patients,
                 folder=folder,
             )
-            done = await self._worker.run(job, progress)
+            done = await self._run_within_memory(study, job, progress)
             places = {"residual": blobs.residual(done.delta.id), "delta": blobs.path(done.delta.id)}
             for path in folder.iterdir():
                 await asyncio.to_thread(move_into_place, path, places[path.name])
         self._home.db.note_training(study, order.round, done.seconds)
         return events.Trained(
-            study, order.round, done.delta, done.samples, done.patients, done.loss
+            study, order.round, done.delta, done.samples, done.patients, done.loss, done.seconds
         )
 
+    async def _run_within_memory(
+        self, study: StudyId, job: TrainRound, progress: Progress
+    ) -> TrainedRound:
+        """The system ends a worker that takes too much without a word, but so may anything else,
+        so only a second death in a row counts as running out.
+        """
+        died = False
+        while True:
+            thrift = self._thrift.get(study, 1)
+            try:
+                smaller = replace(job, thrift=thrift)
+                return await self._worker.run(smaller, progress, self._time_up[study])
+            except (OutOfMemoryError, WorkerDiedError) as error:
+                died = isinstance(error, WorkerDiedError) and not died
+                if died:
+                    log.warning("The worker died, and is started again.")
+                    continue
+                if 4 * thrift > job.plan.settings.training.batch_size:
+                    self._thrift.pop(study, None)  # smaller steps were no cure
+                    raise
+                self._thrift[study] = 2 * thrift
+                log.warning("Out of memory. Each step is now taken in %d passes.", 2 * thrift)
+
     async def _mix(self, order: effects.Mix) -> None:
-        from peerward_protocol.mixing import BadUpdateError, mix  # NumPy would slow `status` down
+        from peerward_protocol.measures import BadUpdateError  # NumPy would slow `status` down
+        from peerward_protocol.mixing import mix
 
         plan, blobs = self._ledger.studies[order.study].plan, self._home.blobs(order.study)
+
+        def mix_and_store() -> events.Mixed:
+            mixture = mix(plan, order.updates, blobs.read)
+            return events.Mixed(order.study, blobs.put(mixture.model.data), mixture.clipped)
+
         outcome: events.Event
         try:
-            model = await asyncio.to_thread(
-                lambda: blobs.put(mix(plan, order.updates, blobs.read).data)
-            )
-            outcome = events.Mixed(order.study, model)
+            outcome = await asyncio.to_thread(mix_and_store)
         except BadUpdateError as error:
             outcome = events.MixFailed(order.study, str(error), error.update)
-        except OSError as error:
+        except (OSError, MemoryError) as error:
             outcome = events.MixFailed(order.study, self._explain(order.study, error))
             log.warning("Mixing failed, and will be tried again: %s", outcome.reason)
         self._feed(outcome)
@@ -143,4 +191,4 @@ class StudyWork:
     def _explain(self, study: StudyId, error: Exception) -> str:
         if isinstance(error, SpoiltError):
             self._feed(events.BlobSpoilt(study, error.blob))
-        return describe(error) if isinstance(error, OSError) else str(error)
+        return describe(error) if isinstance(error, OSError) else str(error) or "Too little memory."

@@ -1,15 +1,17 @@
 """A site's state as JSON, for `status`, `study show` and the harness."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, get_args
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.progress import Progress
 from peerward_protocol.disclosure import what_leaves
+from peerward_protocol.effects import Outcome
 from peerward_protocol.rounds import State
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Closure
-from peerward_protocol.study import Study
+from peerward_protocol.study import Fault, Study
 from peerward_protocol.values import SiteId
 
 CLOSURES: dict[Closure, tuple[State, str]] = {
@@ -18,7 +20,9 @@ CLOSURES: dict[Closure, tuple[State, str]] = {
     "expired": ("left", "The end date of this site's approval has passed."),
     "removal": ("paused", "It has a site that this one removed. Go on with `study amend`."),
     "paused": ("paused", "Go on with `peerward study resume`."),
+    "disk": ("failed", "It goes on by itself once the disk has room."),
 }
+_TALLIED: tuple[Outcome, ...] = ("mixed", "late", "clipped", "abstained")
 
 
 async def status(agent: Agent, request: requests.Status, progress: Progress) -> dict[str, Any]:
@@ -56,7 +60,19 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
         "model_id": part.rounds.position.base if part and done else None,
         "waiting_for": sorted(map(agent.roster.label, waiting_for)),
         "activity": agent.work.activity.get(study.id),
+        "participation": _participation(agent, study),
     }
+
+
+def _participation(agent: Agent, study: Study) -> list[dict[str, Any]]:
+    """For each site, in how many of the rounds that this site mixed it fared how."""
+    rows = [
+        {"name": agent.roster.label(site)}
+        | {outcome: counts.get(outcome, 0) for outcome in _TALLIED}
+        | {"dropped": {fault: counts[fault] for fault in get_args(Fault) if fault in counts}}
+        for site, counts in agent.home.db.outcomes(study.id).items()
+    ]
+    return sorted(rows, key=lambda row: str(row["name"]))
 
 
 def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
@@ -98,7 +114,7 @@ def describe_plan(
     }
 
 
-def _standing(agent: Agent, study: Study) -> tuple[State, str | None, list[SiteId]]:
+def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[SiteId]]:
     me, part = agent.site.id, agent.site.parts.get(study.id)
     if me not in study.plan.sites:
         return "proposed", "The plan does not list this site.", []
@@ -107,9 +123,10 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, list[SiteI
     if part and part.rounds.done:
         return "done", None, []
     if closure := agent.site.closure(study):
-        return *CLOSURES[closure], []
+        state, remedy = CLOSURES[closure]
+        return state, f"{agent.disk_trouble} {remedy}" if closure == "disk" else remedy, []
     if study.abandoned:
-        return "failed", "So many sites declined or left that no quorum remains.", []
+        return "failed", "So many sites declined, left or have no data that no quorum remains.", []
     if part is None:
         return "proposed", "Decide with `peerward study approve` or `decline`.", study.undecided
     if study.undecided:

@@ -8,9 +8,14 @@ from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from peerward_agent.jobs.requests import Job, Result
-from peerward_agent.jobs.worker import STOP, work
+from peerward_agent.jobs.worker import STOP, TIME_UP, OutOfMemoryError, work
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
+
+
+class WorkerDiedError(PeerwardError):
+    def __str__(self) -> str:
+        return "The worker process died. The usual cause is too little memory."
 
 
 class Worker:
@@ -25,8 +30,10 @@ class Worker:
         self._closed = False
         self._jobs = 0
 
-    async def run(self, job: Job[Result], progress: Progress) -> Result:
-        """Cancelling this stops the job at its next report of progress."""
+    async def run(
+        self, job: Job[Result], progress: Progress, time_up: threading.Event | None = None
+    ) -> Result:
+        """Cancelling this stops the job at its next report of progress. `time_up` hurries it."""
         loop, stop = asyncio.get_running_loop(), threading.Event()
 
         def relay(step: str, done: int, total: int) -> None:
@@ -38,7 +45,9 @@ class Worker:
             progress("Waiting for the training in progress", 0, 0)
         self._jobs += 1
         try:
-            return await loop.run_in_executor(self._queue, self._exchange, job, relay, stop)
+            return await loop.run_in_executor(
+                self._queue, self._exchange, job, relay, stop, time_up
+            )
         finally:
             self._jobs -= 1
             stop.set()
@@ -49,21 +58,29 @@ class Worker:
             self._end()
         self._queue.shutdown(cancel_futures=True)
 
-    def _exchange(self, job: Job[Result], progress: Progress, stop: threading.Event) -> Result:
+    def _exchange(
+        self,
+        job: Job[Result],
+        progress: Progress,
+        stop: threading.Event,
+        time_up: threading.Event | None,
+    ) -> Result:
         self._start()
         try:
             self._pipe.send(job)
             while (reply := self._pipe.recv())[0] == "progress":
                 if stop.is_set():
                     self._pipe.send(STOP)
-                else:
-                    progress(*reply[1])
+                elif time_up and time_up.is_set():
+                    self._pipe.send(TIME_UP)
+                progress(*reply[1])
         except (EOFError, OSError) as error:
             with self._starting:
                 self._end()
-            raise PeerwardError(
-                "The worker process died. The usual cause is too little memory."
-            ) from error
+            raise WorkerDiedError from error
+        if isinstance(reply[1], OutOfMemoryError):
+            with self._starting:
+                self._end()  # which frees all that it held
         if reply[0] == "error":
             raise reply[1]
         return cast(Result, reply[1])

@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import re
 import signal
 import threading
 import traceback
@@ -11,10 +12,20 @@ from typing import Any
 
 from peerward_agent.files import describe
 from peerward_agent.jobs.requests import Job
+from peerward_agent.progress import TimeUp
 from peerward_agent.startup import collect_garbage_seldom
 from peerward_protocol.errors import InputError, PeerwardError
 
-STOP = "stop"
+STOP, TIME_UP = "stop", "time up"
+# PyTorch raises a plain RuntimeError for some of these.
+_NO_MEMORY = re.compile(r"out of memory|(can't|cannot) allocate memory|bad_alloc", re.IGNORECASE)
+
+
+class OutOfMemoryError(PeerwardError):
+    def __str__(self) -> str:
+        return (
+            "There is too little memory on this machine, or on its GPU, for this study's network."
+        )
 
 
 def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
@@ -26,9 +37,12 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 
     def progress(step: str, done: int, total: int) -> None:
-        if parent.poll():
-            raise PeerwardError("The job was stopped.")
         parent.send(("progress", (step, done, total)))
+        orders = set()
+        while parent.poll():
+            orders.add(parent.recv())
+        if orders:
+            raise PeerwardError("The job was stopped.") if STOP in orders else TimeUp
 
     try:
         while True:
@@ -46,6 +60,10 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
 
 def _portable(error: Exception) -> PeerwardError:
     """An error that the parent can show without importing what raised it."""
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError | OSError) and _NO_MEMORY.search(str(error))
+    ):
+        return OutOfMemoryError()
     if isinstance(error, PeerwardError):
         return (InputError if isinstance(error, InputError) else PeerwardError)(str(error))
     if isinstance(error, OSError) and error.strerror:

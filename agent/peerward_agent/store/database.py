@@ -1,13 +1,16 @@
 """The site's small state, in SQLite. Each write is on disk when its method returns."""
 
 import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from peerward_agent.store.audit import AuditTrail
 from peerward_agent.store.config import Config
-from peerward_protocol.effects import Position
+from peerward_protocol.effects import Outcome, Position
 from peerward_protocol.errors import PeerwardError
-from peerward_protocol.values import CurveKey, StudyId
+from peerward_protocol.values import CurveKey, SiteId, StudyId
 
 FORMAT = 1
 
@@ -20,6 +23,10 @@ CREATE TABLE history (
     study TEXT, round INTEGER, model_id TEXT, seconds REAL, train_seconds REAL,
     PRIMARY KEY (study, round)
 );
+CREATE TABLE outcomes (
+    study TEXT, round INTEGER, site TEXT, outcome TEXT NOT NULL, PRIMARY KEY (study, round, site)
+) WITHOUT ROWID;
+CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 """
 
@@ -41,6 +48,8 @@ class Database:
                 f"{path.parent} has format {found}, and this Peerward reads format {FORMAT}."
                 " Upgrade Peerward."
             )
+        self._path = path
+        self.audit = AuditTrail(self._db)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
         secret, config = self._db.execute("SELECT secret, config FROM site").fetchone()
@@ -50,45 +59,74 @@ class Database:
     def close(self) -> None:
         self._db.close()
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of its writes or none. A full disk raises `OSError`, as it does for any file."""
+        if self._db.in_transaction:
+            yield
+            return
+        try:
+            with self._db:
+                self._db.execute("BEGIN")
+                yield
+        except sqlite3.OperationalError as error:
+            raise OSError(None, str(error).capitalize(), str(self._path)) from error
+
+    def _write(self, statement: str, values: tuple[object, ...]) -> None:
+        with self.transaction():
+            self._db.execute(statement, values)
+
     def configure(self, **changes: object) -> None:
         config = Config.model_validate(dict(self.config) | changes)
-        self._db.execute("UPDATE site SET config = ?", (config.model_dump_json(),))
+        self._write("UPDATE site SET config = ?", (config.model_dump_json(),))
         self.config = config
 
     def records(self) -> list[bytes]:
         return [raw for (raw,) in self._db.execute("SELECT raw FROM records ORDER BY number")]
 
     def add_record(self, raw: bytes) -> None:
-        self._db.execute("INSERT INTO records (raw) VALUES (?)", (raw,))
+        self._write("INSERT INTO records (raw) VALUES (?)", (raw,))
 
     def invitations(self) -> dict[CurveKey, int]:
         return dict(self._db.execute("SELECT key, expires FROM invitations"))
 
     def add_invitation(self, key: CurveKey, expires: int) -> None:
-        self._db.execute("INSERT INTO invitations VALUES (?, ?)", (key, expires))
+        self._write("INSERT INTO invitations VALUES (?, ?)", (key, expires))
 
     def positions(self) -> dict[StudyId, Position]:
         rows = self._db.execute("SELECT study, position FROM positions")
         return {study: Position.model_validate_json(position) for study, position in rows}
 
     def set_position(self, study: StudyId, position: Position) -> None:
-        self._db.execute(
-            "REPLACE INTO positions VALUES (?, ?)", (study, position.model_dump_json())
-        )
+        self._write("REPLACE INTO positions VALUES (?, ?)", (study, position.model_dump_json()))
 
     def note_training(self, study: StudyId, number: int, seconds: float) -> None:
-        self._db.execute(
+        self._write(
             "REPLACE INTO history (study, round, train_seconds) VALUES (?, ?, ?)",
             (study, number, seconds),
         )
 
     def note_round(self, study: StudyId, number: int, model: str, seconds: float | None) -> None:
-        self._db.execute(
+        self._write(
             "INSERT INTO history (study, round, model_id, seconds) VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET model_id = excluded.model_id,"
             " seconds = coalesce(seconds, excluded.seconds)",
             (study, number, model, seconds),
         )
+
+    def note_outcomes(
+        self, study: StudyId, number: int, outcomes: Mapping[SiteId, Outcome]
+    ) -> None:
+        for site, outcome in outcomes.items():
+            self._write("REPLACE INTO outcomes VALUES (?, ?, ?, ?)", (study, number, site, outcome))
+
+    def outcomes(self, study: StudyId) -> dict[SiteId, dict[Outcome, int]]:
+        """For each site, in how many of this site's rounds it had each outcome."""
+        counts: dict[SiteId, dict[Outcome, int]] = {}
+        query = "SELECT site, outcome, count(*) FROM outcomes WHERE study = ? GROUP BY 1, 2"
+        for site, outcome, count in self._db.execute(query, (study,)):
+            counts.setdefault(site, {})[outcome] = count
+        return counts
 
     def history(self, study: StudyId) -> list[dict[str, Any]]:
         """The rounds that this site has finished."""
