@@ -93,7 +93,7 @@ def _folder(out: Path) -> Path:
 
 
 def _print_results(results: dict[str, Any], out: Path, as_json: bool) -> None:
-    from peerward_agent.report.page import score_rows
+    from peerward_agent.harness.outcome import score_rows
 
     if as_json:
         print_json(results)

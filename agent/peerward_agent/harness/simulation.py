@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 
 from peerward_agent.control import requests
 from peerward_agent.harness.federation import LocalSite, at_once, federation, share_time
+from peerward_agent.harness.outcome import DEALT_OUT, POOLED, TEST_DATA, Exclusions, Outcome, alone
 from peerward_agent.harness.partition import Partition
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
@@ -20,7 +22,8 @@ from peerward_agent.jobs.model_file import read_model
 from peerward_agent.jobs.prepare import prepare_cases
 from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.progress import Progress
-from peerward_agent.report.page import simulation_page
+from peerward_agent.report.comparison import FEDERATED
+from peerward_agent.report.predictions import Predictions
 from peerward_agent.store.home import cases_file
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.settings import StudySettings
@@ -47,37 +50,43 @@ class Simulation:
 
 
 def simulate(job: Simulation, display: Display) -> dict[str, Any]:
-    """Leaves model.safetensors, results.json, report.html and the sites' logs in `job.out`."""
+    """Leaves the model, results.json, the report and the sites' logs in `job.out`."""
     began, model = time.monotonic(), job.out / "model.safetensors"
     job.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory("", "sites-", job.out, ignore_cleanup_errors=True) as name:
         scratch = Path(name).absolute()
-        sources = _deal_out(job, scratch, display) if job.partition else job.sources
+        excluded: Exclusions = {}
+        sources = _deal_out(job, scratch, display, excluded) if job.partition else job.sources
         with federation(len(sources), scratch, job.out / "logs") as sites:
-            study, test = _start(job, sites, sources, scratch, display)
+            study, test = _start(job, sites, sources, scratch, display, excluded)
             own = {site.name: Cases.load(cases_file(site.home, study)) for site in sites}
             share_time(sites, [len(cases.part("train")) for cases in own.values()])
             test = _held_out(job, test, list(own.values()), display)
-            if test:
-                _import_scoring_meanwhile()
+            _import_meanwhile(scoring=bool(test))
             statuses = _follow(sites, display)
             shown = [site.ask(requests.Show(study=study)) for site in sites]
             sites[0].ask(requests.Export(study=study, out=model.absolute()))
-        results = _summarise(statuses, shown, own)
-        results["test"] = _score(job, model, test, own, display.progress) if test else None
+        models = _predict(job, model, test, own, display.progress) if test else {}
+    from peerward_agent.report.page import write_report
+
+    results = _summarise(statuses, shown, own)
+    outcome = Outcome(job.settings, results, own, excluded, models, bool(job.test), job.compare)
+    results["test"] = outcome.scores()
+    write_report(outcome.report(), job.out / "report.html")
     results["seconds"] = time.monotonic() - began
     (job.out / "results.json").write_text(json.dumps(results, indent=2), encoding="utf-8")
-    (job.out / "report.html").write_text(simulation_page(job.settings, results), encoding="utf-8")
     return results
 
 
-def _read_all(source: DataSource, job: Simulation, scratch: Path, display: Display) -> Cases:
-    """Every case of the data, whatever its side of the split."""
+def _read_all(
+    source: DataSource, job: Simulation, scratch: Path, display: Display
+) -> tuple[Cases, dict[str, int]]:
+    """Every case of the data, whatever its side of the split, and what was left out."""
     out = scratch / "cases"
     prepare = PrepareCases(source, job.settings, scratch / "cache", out, None, frozenset())
     findings = prepare_cases(prepare, display.progress)
     _pass_on(source.path.name, findings.model_dump(), display)
-    return Cases.load(out)
+    return Cases.load(out), findings.excluded
 
 
 def _pass_on(whose: str, findings: dict[str, Any], display: Display) -> None:
@@ -87,11 +96,14 @@ def _pass_on(whose: str, findings: dict[str, Any], display: Display) -> None:
         display.say(f"{whose}: {warning}")
 
 
-def _deal_out(job: Simulation, scratch: Path, display: Display) -> list[DataSource]:
+def _deal_out(
+    job: Simulation, scratch: Path, display: Display, excluded: Exclusions
+) -> list[DataSource]:
     assert job.partition is not None
     (source,), column = job.sources, job.partition.column
     whole = source.model_copy(update={"extra_columns": (column,) if column else ()})
-    hands = job.partition.deal(_read_all(whole, job, scratch, display), job.settings.training.seed)
+    cases, excluded[DEALT_OUT] = _read_all(whole, job, scratch, display)
+    hands = job.partition.deal(cases, job.settings.training.seed)
     return [source.model_copy(update={"only": tuple(case.id for case in hand)}) for hand in hands]
 
 
@@ -101,13 +113,16 @@ def _start(
     sources: Sequence[DataSource],
     scratch: Path,
     display: Display,
+    excluded: Exclusions,
 ) -> tuple[str, Cases | None]:
     """Propose and approve. All sites load PyTorch at the same time."""
     others = list(zip(sites, sources, strict=True))[1:]
     proposing = partial(sites[0].ask, requests.Propose(settings=job.settings, source=sources[0]))
 
     def read_test() -> Cases | None:
-        test = _read_all(job.test, job, scratch, display) if job.test else None
+        test = None
+        if job.test:
+            test, excluded[TEST_DATA] = _read_all(job.test, job, scratch, display)
         display.progress(f"Starting {len(sites)} sites", 0, 0)
         return test
 
@@ -119,6 +134,7 @@ def _start(
     if not job.partition:
         for site, reply in zip(sites, [proposed, *approved], strict=True):
             _pass_on(site.name, reply["findings"], display)
+            excluded[site.name] = reply["findings"]["excluded"]
     return study, test
 
 
@@ -143,12 +159,13 @@ def _held_out(job: Simulation, test: Cases | None, own: list[Cases], display: Di
     return unseen
 
 
-def _import_scoring_meanwhile() -> None:
+def _import_meanwhile(scoring: bool) -> None:
     """Seconds of imports, fitted into the moments when a core waits for the slowest site."""
 
     def load() -> None:
-        for module in "peerward_agent.jobs.predict", "sklearn.metrics":
-            importlib.import_module(module)
+        if scoring:
+            importlib.import_module("peerward_agent.jobs.predict")
+        importlib.import_module("peerward_agent.report.page")
 
     threading.Thread(target=load).start()
 
@@ -200,24 +217,25 @@ def _summarise(
     }
 
 
-def _score(
+def _predict(
     job: Simulation, model: Path, test: Cases, own: dict[str, Cases], progress: Progress
-) -> dict[str, Any]:
-    from peerward_agent.jobs.predict import evaluate, open_network
+) -> dict[str, Predictions]:
+    """A model whose training diverged is left out."""
+    from peerward_agent.jobs.predict import NoAnswerError, open_network, predict
     from peerward_agent.jobs.train import train_apart
     from peerward_agent.learning.trainer import DivergedError
 
-    def apart(step: str, cases: Cases) -> dict[str, float | None]:
-        try:
+    multi_label = job.settings.multi_label
+    models = {FEDERATED: predict(open_network(read_model(model)), test, multi_label, progress)}
+
+    def apart(name: str, step: str, cases: Cases) -> None:
+        with suppress(DivergedError, NoAnswerError):
             training = cases.part("train")
             network = train_apart(job.settings, training, lambda _, *at: progress(step, *at))
-        except DivergedError:
-            return dict.fromkeys(federated)
-        return evaluate(network, test, job.settings.multi_label, progress)
+            models[name] = predict(network, test, multi_label, progress)
 
-    federated = evaluate(open_network(read_model(model)), test, job.settings.multi_label, progress)
-    scores: dict[str, Any] = {"images": len(test), "federated": federated}
     if job.compare:
-        scores["pooled"] = apart("Training on all data pooled", Cases.join(list(own.values())))
-        scores["alone"] = {name: apart(f"Training {name} alone", c) for name, c in own.items()}
-    return scores
+        apart(POOLED, "Training on all data pooled", Cases.join(list(own.values())))
+        for name, cases in own.items():
+            apart(alone(name), f"Training {name} alone", cases)
+    return models

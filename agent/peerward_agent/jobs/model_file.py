@@ -1,4 +1,4 @@
-"""An exported model: one safetensors file that carries its classes and its preprocessing."""
+"""An exported model: one safetensors file with its classes, preprocessing and calibration."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +8,11 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from peerward_agent.files import replacing
+from peerward_agent.report.calibration import Calibration
+from peerward_agent.report.model_card import model_card
 from peerward_protocol.codecs import FLOAT
 from peerward_protocol.errors import InputError
 from peerward_protocol.plan import Plan
@@ -26,6 +28,11 @@ class About(Value):
     round: int
     model_id: BlobId
     settings: StudySettings
+    calibration: Calibration = Field(default_factory=Calibration)
+
+    @property
+    def card(self) -> str:
+        return model_card(self.settings, self.study, self.round, self.model_id, self.calibration)
 
 
 @dataclass(frozen=True)
@@ -40,14 +47,20 @@ def write_model(plan: Plan, about: About, fixed: memoryview, model: memoryview, 
     for tensor in plan.layout.tensors:
         tensors[tensor.name] = vector[start : start + tensor.size].reshape(tensor.shape)
         start += tensor.size
+    save_model(ModelFile(about, tensors), out)
+
+
+def save_model(model: ModelFile, out: Path) -> None:
+    metadata = {_KEY: model.about.model_dump_json(), "model_card": model.about.card}
     with replacing(out) as path:
-        path.write_bytes(safetensors.numpy.save(tensors, {_KEY: about.model_dump_json()}))
+        path.write_bytes(safetensors.numpy.save(model.tensors, metadata))
 
 
 def read_model(path: Path) -> ModelFile:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             about = About.model_validate_json((file.metadata() or {})[_KEY])
+        about.calibration.check(about.settings)
         return ModelFile(about, safetensors.numpy.load_file(path))
     except (safetensors.SafetensorError, KeyError) as error:
         raise InputError(f"{path} is not a whole model from `peerward export`.") from error

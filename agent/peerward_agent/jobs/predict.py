@@ -1,7 +1,6 @@
-"""Running a model on cases, and scoring it on labelled ones."""
+"""Running a model on cases."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.model_file import ModelFile
@@ -9,8 +8,13 @@ from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
-from peerward_agent.report.scores import score
-from peerward_protocol.errors import InputError
+from peerward_agent.report.predictions import Predictions
+from peerward_protocol.errors import InputError, PeerwardError
+
+
+class NoAnswerError(PeerwardError):
+    def __init__(self) -> None:
+        super().__init__("The model's output is not a number: its weights are damaged.")
 
 
 def open_network(model: ModelFile) -> Network:
@@ -22,13 +26,9 @@ def open_network(model: ModelFile) -> Network:
     return network
 
 
-def predict(
-    network: Network, cases: Cases, multi_label: bool, progress: Progress
-) -> NDArray[np.float32]:
-    return probabilities(network, cases, multi_label, find_hardware(), progress)
-
-
-def evaluate(
-    network: Network, cases: Cases, multi_label: bool, progress: Progress
-) -> dict[str, float | None]:
-    return score(cases.targets, predict(network, cases, multi_label, progress), multi_label)
+def predict(network: Network, cases: Cases, multi_label: bool, progress: Progress) -> Predictions:
+    """The model's raw output, to which a calibration can be applied."""
+    chances = probabilities(network, cases, multi_label, find_hardware(), progress)
+    if not np.isfinite(chances).all():
+        raise NoAnswerError
+    return Predictions.of(cases, chances, multi_label)

@@ -1,1 +1,1 @@
-"""Scores of a model's predictions."""
+"""Scores of a model's predictions, what may be shared of them, and the report."""

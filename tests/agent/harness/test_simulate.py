@@ -43,9 +43,11 @@ def test_simulate_compares_and_its_scores_are_those_of_the_exported_model(tables
     assert list(results["test"]["alone"]) == ["site-1", "site-2", "site-3"]
     assert results["test"]["pooled"] not in results["test"]["alone"].values()
     assert {path.name for path in out.iterdir()} == {
-        *("model.safetensors", "report.html", "results.json", "logs")
+        *("model.safetensors", "report.html", "report-tables", "results.json", "logs")
     }
-    assert "&lt;b&gt;tiny" in (out / "report.html").read_text(encoding="utf-8")
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("&lt;b&gt;tiny", "site-3 alone", "ROC curves", "Traffic"))
+    assert "synthetic-" not in page.lower(), "that is how the patients' ids begin"
 
     peerward("predict", out / "model.safetensors", tables[3], "--out", tmp_path / "p.csv")
     rows = list(csv.DictReader((tmp_path / "p.csv").open()))
@@ -79,6 +81,8 @@ def test_a_multi_label_study_dealt_out_from_one_table_learns(tmp_path):
     results = peerward_json("simulate", file, "--data", table, "--sites", 2, "--out", tmp_path)
     assert sum(site["train_images"] for site in results["sites"]) + results["test"]["images"] == 280
     assert results["test"]["federated"]["auc"] > 0.85
+    by_site = list(csv.DictReader((tmp_path / "report-tables" / "sites.csv").open()))
+    assert sum(int(row["Cases"]) for row in by_site[:2]) == results["test"]["images"]
     rows = peerward_json("predict", tmp_path / "model.safetensors", table)["predictions"]
     assert {row["prediction"] for row in rows} == {"", *counts.keys() - {"normal"}}
 
