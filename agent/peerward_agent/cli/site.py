@@ -11,23 +11,20 @@ from peerward_agent.cli.asking import ask, with_site
 from peerward_agent.cli.options import Home, Json
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.peers import print_peers
+from peerward_agent.cli.reach import (
+    Advertise,
+    Bandwidth,
+    Listen,
+    NoListen,
+    Proxy,
+    dialable,
+    reach_changes,
+)
 from peerward_agent.cli.study_text import print_studies
 from peerward_agent.places import has_site, home_folder
 from peerward_protocol.errors import InputError, PeerwardError
 
 SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
-Listen = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT",
-        help="Where peers connect. A new site takes a free port on every interface.",
-    ),
-]
-NoListen = Annotated[bool, typer.Option("--no-listen", help="Only dial out.")]
-Advertise = Annotated[
-    list[str] | None,
-    typer.Option(metavar="HOST:PORT", help="What peers should dial, if NAT makes it differ."),
-]
 
 
 def init(
@@ -35,6 +32,8 @@ def init(
     listen: Listen = None,
     no_listen: NoListen = False,
     advertise: Advertise = None,
+    proxy: Proxy = None,
+    bandwidth: Bandwidth = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -42,7 +41,7 @@ def init(
     from peerward_agent.control.requests import Status
 
     folder = home_folder(home)
-    _create(folder, name, listen, no_listen, advertise)
+    _create(folder, name, reach_changes(listen, no_listen, advertise, proxy, bandwidth))
     made = ask(folder, Status())
     where = f"will listen on {made['listen']}" if made["listen"] else "will only dial out"
     text = (
@@ -79,6 +78,14 @@ def join(
     listen: Listen = None,
     no_listen: NoListen = False,
     advertise: Advertise = None,
+    proxy: Proxy = None,
+    bandwidth: Bandwidth = None,
+    via: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Reach the inviting site here, such as at a local tunnel."
+        ),
+    ] = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -87,13 +94,14 @@ def join(
     from peerward_protocol.invitation import Invitation
 
     Invitation.from_code(code)
-    folder = home_folder(home)
+    folder, reach = home_folder(home), reach_changes(listen, no_listen, advertise, proxy, bandwidth)
+    tunnel = {"via": dialable(via)} if via is not None else {}
     if not has_site(folder):
         if name is None:
             raise InputError("Give the new site a name, with --name NAME.")
-        _create(folder, name, listen, no_listen, advertise)
-    reach = _reach(listen, no_listen, advertise) | ({"name": _checked(name)} if name else {})
-    joined = ask(folder, Join(code=code, config=reach))
+        _create(folder, name, reach)
+    naming = {"name": _checked(name)} if name else {}
+    joined = ask(folder, Join(code=code, config=reach | naming | tunnel))
     text = f"{joined['name']} has joined {', '.join(joined['peers'])}. Next: start `peerward run`."
     print_result(as_json, joined, text)
 
@@ -102,6 +110,8 @@ def run(
     listen: Listen = None,
     no_listen: NoListen = False,
     advertise: Advertise = None,
+    proxy: Proxy = None,
+    bandwidth: Bandwidth = None,
     no_discovery: Annotated[bool, typer.Option("--no-discovery", help="No zeroconf.")] = False,
     until_done: Annotated[
         str | None, typer.Option(metavar="STUDY", help="Exit when this study is done.")
@@ -113,13 +123,13 @@ def run(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Run the site's daemon, until Ctrl-C. A new address is remembered."""
+    """Run the site's daemon, until Ctrl-C. Addresses, proxy and bandwidth are remembered."""
     from peerward_agent.control.client import call
     from peerward_agent.control.requests import Status
     from peerward_agent.daemon.lifetime import as_site
     from peerward_agent.daemon.serve import RunOptions, serve
 
-    reach = _reach(listen, no_listen, advertise)
+    reach = reach_changes(listen, no_listen, advertise, proxy, bandwidth)
     options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
 
     def be_the_daemon(folder: Path) -> dict[str, Any]:
@@ -151,14 +161,13 @@ def status(home: Home = None, as_json: Json = False) -> None:
     print_studies(site["studies"])
 
 
-def _create(
-    folder: Path, name: str, listen: str | None, no_listen: bool, advertise: list[str] | None
-) -> None:
+def _create(folder: Path, name: str, reach: dict[str, Any]) -> None:
+    from peerward_agent.network.interfaces import settle
     from peerward_agent.store.config import Config
     from peerward_agent.store.home import create_home
 
-    reach = _reach(listen or (None if no_listen else "0.0.0.0:0"), no_listen, advertise)
-    create_home(folder, Config(name=_checked(name), **reach))
+    default = {} if "listen" in reach else {"listen": settle("0.0.0.0:0")}
+    create_home(folder, Config(name=_checked(name), **reach | default))
 
 
 def _checked(name: str) -> str:
@@ -170,20 +179,3 @@ def _checked(name: str) -> str:
         if "," not in name:  # it separates the names in --sites
             return TypeAdapter(Name).validate_python(name)
     raise InputError("A site's name has 1 to 64 printable characters, and no comma.")
-
-
-def _reach(listen: str | None, no_listen: bool, advertise: list[str] | None) -> dict[str, Any]:
-    """The changes to how the site is reached."""
-    from peerward_agent.network.interfaces import settle
-    from peerward_protocol.addresses import MAX_ADDRESSES, split_address
-
-    if no_listen and (listen or advertise):
-        raise InputError("A site with --no-listen has no address to listen on or to advertise.")
-    for address in advertise or ():
-        split_address(address)
-    if len(advertise or ()) > MAX_ADDRESSES:
-        raise InputError(f"A site may advertise {MAX_ADDRESSES} addresses at most.")
-    changes: dict[str, Any] = {"advertise": advertise} if advertise else {}
-    if listen or no_listen:
-        changes = {"listen": settle(listen) if listen else None, "advertise": advertise or ()}
-    return changes

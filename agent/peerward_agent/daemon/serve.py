@@ -11,7 +11,7 @@ from typing import Any
 
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.control_server import serve_control
-from peerward_agent.daemon.membership import refresh_card
+from peerward_agent.daemon.membership import addresses_of_peer, refresh_card
 from peerward_agent.daemon.studies import find_listed
 from peerward_agent.daemon.views import describe_site, summarise_study
 from peerward_agent.network.links import Links
@@ -22,14 +22,15 @@ from peerward_protocol.values import CurveKey
 log = logging.getLogger("peerward")
 
 TICK = 0.25
-CARD_EVERY = 30.0
+CARD_EVERY = 5.0
+DISCOVER_AGAIN = 5.0
 LAST_WORDS = 10.0
 
 
 @dataclass(frozen=True)
 class RunOptions:
     config: dict[str, Any]
-    """Changes to where the site listens. They are kept only if it can listen there."""
+    """Changes to how the site listens and dials. They are kept only if it can listen."""
     discovery: bool
     until_done: str | None
     exit_with_stdin: bool
@@ -51,10 +52,11 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
         agent.spawn(_stop_when_done(agent, options.until_done))
     agent.spawn(serve_control(agent))
     where = f"listening on {config.listen}" if config.listen else "dialling out only"
-    log.info("%s is running, %s.", config.name, where)
+    through = f", with the proxy {config.proxy}" if config.proxy else ""
+    log.info("%s is running, %s%s.", config.name, where, through)
     while not agent.stopped.done():
         agent.tick()
-        links.maintain(_addresses(agent, found))
+        links.maintain(_addresses(agent, found), agent.home.db.config.proxy)
         await asyncio.wait([agent.stopped], timeout=TICK)
     agent.stopped.result()
     return describe_site(agent)
@@ -68,11 +70,9 @@ async def _keep_card_true(agent: Agent) -> None:
 
 
 def _addresses(agent: Agent, found: dict[CurveKey, list[str]]) -> dict[CurveKey, list[str]]:
-    static, cards = agent.home.db.config.addresses, agent.roster.cards
+    keys = {peer: agent.roster.cards[peer].curve for peer in agent.roster.peers}
     return {
-        card.curve: [*static.get(site, ()), *card.addresses, *found.get(card.curve, ())]
-        for site, card in cards.items()
-        if site != agent.site.id and site not in agent.roster.removed
+        key: [*addresses_of_peer(agent, peer), *found.get(key, ())] for peer, key in keys.items()
     }
 
 
@@ -80,14 +80,17 @@ async def _discover(agent: Agent, links: Links, found: dict[CurveKey, list[str]]
     from peerward_agent.network.discovery import discover
 
     def missing() -> list[CurveKey]:
-        return [key for key in _addresses(agent, found) if not links.is_up(key)]
+        return [key for key in _addresses(agent, found) if not links.hears(key)]
 
-    try:
-        await discover(
-            agent.site.identity.curve.public, agent.home.db.config.listen, missing, found
-        )
-    except (OSError, RuntimeError) as error:
-        log.warning("Zeroconf is off (%s). Peers are dialled at their known addresses.", error)
+    own, warned = agent.site.identity.curve.public, False
+    while True:
+        try:
+            await discover(own, agent.home.db.config.listen, missing, found)
+        except (OSError, RuntimeError) as error:
+            if not warned:
+                log.warning("Zeroconf is off (%s). Peers are dialled at known addresses.", error)
+            warned = True
+            await asyncio.sleep(DISCOVER_AGAIN)  # the network may come up after the daemon
 
 
 async def _stop_when_done(agent: Agent, name: str) -> None:

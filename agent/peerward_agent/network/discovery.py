@@ -4,6 +4,7 @@ A site is announced under a hash of its key, and says nothing of its name or its
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 
 from zeroconf import InterfaceChoice
@@ -23,8 +24,12 @@ async def discover(
     missing: Callable[[], Iterable[CurveKey]],
     found: dict[CurveKey, list[str]],
 ) -> None:
-    """Announce this site where it listens, and keep `found` filled in for the missing peers."""
-    host, port = split_address(listen or "0.0.0.0:0")
+    """Announce this site, and keep `found` filled in for the missing peers.
+
+    It returns when the machine's addresses change, since zeroconf is bound to the old ones.
+    """
+    where = listen or "0.0.0.0:0"
+    (host, port), own_hosts = split_address(where), hosts_of(where)
 
     async def look_up(key: CurveKey) -> None:
         info = AsyncServiceInfo(SERVICE, f"{_tag(key)}.{SERVICE}")
@@ -32,6 +37,7 @@ async def discover(
             hosts = info.parsed_addresses()[:MAX_ADDRESSES]
             found[key] = [join_address(host, info.port) for host in hosts]
 
+    logging.getLogger("zeroconf").disabled = True  # it logs a traceback when an address goes
     interfaces = InterfaceChoice.All if host in EVERYWHERE else [host]
     async with AsyncZeroconf(interfaces=interfaces) as zeroconf:
         if listen:
@@ -40,11 +46,11 @@ async def discover(
                 f"{_tag(own)}.{SERVICE}",
                 port=port,
                 server=f"{_tag(own)}.local.",
-                parsed_addresses=hosts_of(listen),
+                parsed_addresses=own_hosts,
             )
             # Nobody else has this name, so there is no need to probe for it.
             await zeroconf.async_register_service(service, cooperating_responders=True)
-        while True:
+        while hosts_of(where) == own_hosts:
             await asyncio.gather(asyncio.sleep(ASK_EVERY), *map(look_up, missing()))
 
 

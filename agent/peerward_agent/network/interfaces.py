@@ -1,5 +1,6 @@
 """This machine's own addresses."""
 
+import errno
 import ipaddress
 import random
 import socket
@@ -11,6 +12,10 @@ from peerward_protocol.errors import InputError
 EVERYWHERE = ("0.0.0.0", "::")
 # Below the ports that systems hand to outgoing connections, so it is still free tomorrow.
 _PORTS = range(24000, 25000)
+_OBSTACLES: dict[int | None, str] = {
+    errno.EADDRINUSE: "another program has that port",
+    errno.EACCES: "this user may not use that port",
+}
 
 
 def settle(listen: str) -> str:
@@ -34,6 +39,16 @@ def free_addresses(host: str) -> Iterator[str]:
             except OSError:
                 continue
         yield join_address(host, port)
+
+
+def obstacle_to_listening(listen: str, listening: bool) -> str | None:
+    """A site that is listening holds the port itself, but the address may have gone."""
+    host, port = split_address(listen)
+    try:
+        socket.create_server((host, 0 if listening else port), family=_family(host)).close()
+    except OSError as error:
+        return _OBSTACLES.get(error.errno, "this machine does not have that address")
+    return None
 
 
 def hosts_of(listen: str) -> list[str]:

@@ -1,28 +1,38 @@
 """One link to each peer, whichever side dialled and on whichever address.
 
-A link is up while any route to the key is. The dialler sends an empty message every few
-seconds and the listener echoes it, because ZeroMQ's own heartbeats break long transfers.
+A link is up while any route to the key is heard. Both ends of a route send an empty message
+every few seconds, because ZeroMQ's own heartbeats break long transfers.
+
+A quiet route is either dead or busy with one large message on a slow line, and nothing tells
+which. So it is kept, and a second one is dialled beside it.
 """
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import zmq
 import zmq.asyncio
 
-from peerward_agent.network.sockets import Sockets, sender_of
+from peerward_agent.network.sockets import Sockets, connected, sender_of
 from peerward_protocol.identity import CurveKeys
 from peerward_protocol.values import CurveKey
 
 KEEP_ALIVE = 3.0
+QUIET_AFTER = 8.0
 SILENT_AFTER = 30.0
+ABANDON_AFTER = 300.0
 # A socket that was denied never retries, so an unanswered one is built anew.
 REDIAL_AFTER = 6.0
+# Bytes waiting to leave on one route. ZeroMQ's own limit counts messages, of whatever size.
+SEND_QUEUE = 32 << 20
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+Listener = Callable[[CurveKey, bytes], None]
 
 
 def wire_size(payload: int) -> int:
@@ -39,8 +49,19 @@ class _Route:
     """The routing id of a caller, or the address that was dialled."""
     reader: asyncio.Task[None] | None = None
     heard: float = field(default_factory=time.monotonic)
-    greeted: float = 0.0
+    greeted: float = float("-inf")
     broken: bool = False
+    leaving: deque[tuple[zmq.MessageTracker, int]] = field(default_factory=deque)
+
+    @property
+    def quiet(self) -> bool:
+        return time.monotonic() - self.heard > QUIET_AFTER
+
+    @property
+    def backlog(self) -> int:
+        while self.leaving and self.leaving[0][0].done:
+            self.leaving.popleft()
+        return sum(size for _, size in self.leaving)
 
 
 class Links:
@@ -50,15 +71,17 @@ class Links:
         keys: CurveKeys,
         spawn: Spawn,
         on_link: Callable[[CurveKey, bool], None],
-        on_message: Callable[[CurveKey, bytes], None],
+        on_message: Listener,
     ) -> None:
         self.sent = self.received = 0
+        self.addresses: Mapping[CurveKey, Sequence[str]] = {}
+        """Where each peer is dialled."""
         self._sockets = sockets
         self._keys = keys
         self._spawn = spawn
         self._on_link = on_link
-        self._on_message = on_message
-        self._routes: dict[tuple[CurveKey, bytes | str], _Route] = {}
+        self._listeners = [on_message]
+        self._unanswered: dict[tuple[CurveKey, bytes | str], _Route] = {}
         self._live: dict[CurveKey, list[_Route]] = {}
 
     def listen(self, address: str, admits: Callable[[CurveKey], bool]) -> None:
@@ -66,33 +89,56 @@ class Links:
             self._accept(self._sockets.listen("sites", address, self._keys, admits), admits)
         )
 
-    def is_up(self, key: CurveKey) -> bool:
-        return key in self._live
+    def hears(self, key: CurveKey) -> bool:
+        """False some time before the link counts as down."""
+        return any(not route.quiet for route in self._live.get(key, ()))
 
     def send(self, key: CurveKey, data: bytes) -> bool:
         """Never waits. What cannot be sent is dropped, and the protocol asks again."""
-        return any(self._send_on(route, data) for route in self._live.get(key, ()))
+        routes = self._live.get(key, [])
+        # Stable, so one route carries everything while it is sound, and chunks stay in order.
+        routes.sort(key=lambda route: (route.broken, route.quiet))
+        if routes and routes[0].backlog + len(data) > SEND_QUEUE:
+            return False
+        return any(self._send_on(route, data) for route in routes)
 
     def cut(self, key: CurveKey) -> None:
-        for route in [route for route in self._routes.values() if route.key == key]:
-            self._drop(route)
-
-    def maintain(self, addresses: Mapping[CurveKey, Iterable[str]]) -> None:
-        """Drop dead routes, keep the others alive, and dial the peers that have none."""
-        now = time.monotonic()
-        for route in list(self._routes.values()):
-            live = route in self._live.get(route.key, ())
-            if route.broken or now - route.heard > (SILENT_AFTER if live else REDIAL_AFTER):
+        for route in [*self._unanswered.values(), *self._live.get(key, ())]:
+            if route.key == key:
                 self._drop(route)
-            elif live and route.reader and now - route.greeted >= KEEP_ALIVE:
-                route.greeted = now
-                self._send_on(route, b"")
+
+    @contextmanager
+    def overheard(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def maintain(self, addresses: Mapping[CurveKey, Sequence[str]], proxy: str | None) -> None:
+        """Drop dead routes, keep the others alive, and dial the peers that are not heard."""
+        self.addresses, now = addresses, time.monotonic()
+        for route in list(self._unanswered.values()):
+            if now - route.heard > REDIAL_AFTER:
+                self._drop(route)
+        for routes in list(self._live.values()):
+            silent = all(now - route.heard > SILENT_AFTER for route in routes)
+            for route in list(routes):
+                if silent or route.broken or now - route.heard > ABANDON_AFTER:
+                    self._drop(route)
+                else:
+                    self._keep_alive(route)
         for key, candidates in addresses.items():
-            for address in () if self.is_up(key) else candidates:
-                if (key, address) not in self._routes:
-                    socket = self._sockets.dialler(address, self._keys, key)
-                    route = self._routes[key, address] = _Route(key, socket, address)
-                    route.reader = self._spawn(self._dial(route, address))
+            for address in () if self.hears(key) else candidates:
+                twice = sum(route.via == address for route in self._live.get(key, ())) > 1
+                if not twice and (key, address) not in self._unanswered:
+                    self._open(key, address, proxy)
+
+    def _open(self, key: CurveKey, address: str, proxy: str | None) -> None:
+        with suppress(zmq.ZMQError):  # out of sockets, until unanswered ones are dropped
+            route = _Route(key, self._sockets.dialler(self._keys, key), address)
+            route.reader = self._spawn(self._dial(route, address, proxy))
+            self._unanswered[key, address] = route
 
     async def _accept(self, socket: zmq.asyncio.Socket, admits: Callable[[CurveKey], bool]) -> None:
         while True:
@@ -101,22 +147,29 @@ class Links:
             key, via = sender_of(frame), caller.bytes
             if not admits(key):  # it was at the handshake, but no longer
                 continue
-            route = self._routes.setdefault((key, via), _Route(key, socket, via))
-            if not len(frame):
-                self._send_on(route, b"")
+            known = (route for route in self._live.get(key, ()) if route.via == via)
+            route = next(known, None) or _Route(key, socket, via)
+            self._keep_alive(route)
             self._arrived(route, frame.bytes)
 
-    async def _dial(self, route: _Route, address: str) -> None:
-        try:
-            route.socket.connect(f"tcp://{address}")
-        except zmq.ZMQError:
-            return  # an address that ZeroMQ cannot parse is one that does not answer
+    async def _dial(self, route: _Route, address: str, proxy: str | None) -> None:
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(connected(route.socket, address, proxy))
+            except (zmq.ZMQError, OSError):
+                return  # an address that cannot be used is one that does not answer
+            await self._read(route)
+
+    async def _read(self, route: _Route) -> None:
         await route.socket.send(b"")
         self.sent += wire_size(0)
-        route.socket.linger = 2000
+        route.socket.linger, route.greeted = 2000, time.monotonic()
+        data = await route.socket.recv()
+        del self._unanswered[route.key, route.via]
         while True:
-            self._arrived(route, await route.socket.recv())
+            self._arrived(route, data)
             await asyncio.sleep(0)
+            data = await route.socket.recv()
 
     def _arrived(self, route: _Route, data: bytes) -> None:
         route.heard, route.broken = time.monotonic(), False
@@ -126,20 +179,26 @@ class Links:
             live.append(route)
             if len(live) == 1:
                 self._on_link(route.key, True)
-        if data:
-            self._on_message(route.key, data)
+        for listener in self._listeners if data else ():
+            listener(route.key, data)
+
+    def _keep_alive(self, route: _Route) -> None:
+        if (now := time.monotonic()) - route.greeted >= KEEP_ALIVE:
+            route.greeted = now
+            self._send_on(route, b"")
 
     def _send_on(self, route: _Route, data: bytes) -> bool:
         frames = [route.via, data] if isinstance(route.via, bytes) else [data]
-        sending: Any = route.socket.send_multipart(frames, zmq.DONTWAIT)
+        sending: Any = route.socket.send_multipart(frames, zmq.DONTWAIT, copy=False, track=True)
         if sending.exception():
             route.broken = True
             return False
+        if not sending.result().done:  # a small message is copied, and counts as done at once
+            route.leaving.append((sending.result(), len(data)))
         self.sent += wire_size(len(data))
         return True
 
     def _drop(self, route: _Route) -> None:
-        del self._routes[route.key, route.via]
         if route.reader:
             route.reader.cancel()
             route.socket.close(linger=0)
@@ -148,3 +207,5 @@ class Links:
             if not self._live[route.key]:
                 del self._live[route.key]
                 self._on_link(route.key, False)
+        else:
+            del self._unanswered[route.key, route.via]

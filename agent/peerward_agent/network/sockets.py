@@ -1,6 +1,7 @@
 """ZeroMQ sockets that are always encrypted, and that let in only the keys that they are told to."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import zmq
@@ -9,10 +10,15 @@ from zmq.auth.asyncio import AsyncioAuthenticator
 from zmq.utils import z85
 
 from peerward_agent.control.client import configure_client
+from peerward_agent.network.names import resolve
+from peerward_agent.network.proxy import relay
 from peerward_protocol.errors import InputError
 from peerward_protocol.identity import CurveKeys
 from peerward_protocol.values import CurveKey
 from peerward_protocol.wire import MAX_MESSAGE
+
+# Messages, from one connection. Beyond them TCP holds the sender back, so nothing is lost.
+RECEIVE_QUEUE = 8
 
 
 @dataclass
@@ -39,7 +45,8 @@ class Sockets:
     ) -> zmq.asyncio.Socket:
         """Without the two ZAP options, a CURVE server would let anyone in."""
         self._authenticator.configure_curve_callback(domain, _Guard(admits))
-        socket = self._socket(zmq.ROUTER, address)
+        socket = self._socket(zmq.ROUTER)
+        socket.ipv6 = address.startswith("[")
         socket.curve_server = True
         socket.curve_secretkey = keys.secret
         socket.zap_domain = domain.encode()
@@ -55,19 +62,42 @@ class Sockets:
             ) from error
         return socket
 
-    def dialler(self, address: str, keys: CurveKeys, server: CurveKey) -> zmq.asyncio.Socket:
+    def dialler(self, keys: CurveKeys, server: CurveKey) -> zmq.asyncio.Socket:
         """Not yet connected. It queues nothing while it is not, so a failed send means down."""
-        socket = self._socket(zmq.DEALER, address)
+        socket = self._socket(zmq.DEALER)
         configure_client(socket, keys, server)
         socket.immediate = True
         socket.reconnect_ivl = 500
         return socket
 
-    def _socket(self, kind: int, address: str) -> zmq.asyncio.Socket:
+    def _socket(self, kind: int) -> zmq.asyncio.Socket:
         socket = self._context.socket(kind)
-        socket.ipv6 = address.startswith("[")
         socket.maxmsgsize = MAX_MESSAGE
+        socket.rcvhwm = RECEIVE_QUEUE
         return socket
+
+
+@asynccontextmanager
+async def connected(
+    socket: zmq.asyncio.Socket, address: str, proxy: str | None
+) -> AsyncIterator[None]:
+    """Every dial goes through here. With a proxy, it is the proxy that looks up the peer's name."""
+    async with relay(proxy, address) if proxy else nullcontext(await resolve(address)) as target:
+        socket.ipv6 = target.startswith("[")
+        socket.connect(f"tcp://{target}")
+        yield
+
+
+@contextmanager
+def watching(socket: zmq.asyncio.Socket, events: int) -> Iterator[zmq.asyncio.Socket]:
+    """The socket's monitor. Both are closed at the end."""
+    monitor = socket.get_monitor_socket(events)
+    try:
+        yield monitor
+    finally:
+        socket.disable_monitor()
+        monitor.close(linger=0)
+        socket.close()
 
 
 def sender_of(frame: zmq.Frame) -> CurveKey:
