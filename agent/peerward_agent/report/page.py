@@ -72,7 +72,7 @@ def _page(report: Report, tables: dict[str, Table]) -> str:
     return environment.get_template("report.html").render(
         report=report,
         tables=tables,
-        curves=[plots.roc(of), plots.calibration(of)] if of else [],
+        curves=plots.class_curves(of) if of else [],
         forest=plots.forest(report),
         site_rocs=plots.site_rocs(report),
         learning=plots.learning(report),

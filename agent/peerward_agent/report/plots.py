@@ -1,6 +1,7 @@
 """The report's figures, as SVG. Their legends are left to the page, where long names can wrap."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ _COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3
 _DASHES = "solid", "dashed", "dotted"
 _INK, _GREY = "#1c2530", "#9aa5b1"
 _LONGEST_NAME = 26
+_MOST_CURVES = 6
 _ROC_AXES = "False positive rate", "Sensitivity"
 
 
@@ -37,25 +39,36 @@ class Plot:
     """Name, colour and dashes."""
 
 
-def roc(assessment: Assessment) -> Plot | None:
+def class_curves(assessment: Assessment) -> list[Plot]:
+    """ROC and calibration curves in turn, for a few classes at a time."""
+    classes = assessment.predictions.classes_with(1)
+    panels = math.ceil(len(classes) / _MOST_CURVES)
+    return [
+        draw(assessment, some.tolist())
+        for some in (np.array_split(classes, panels) if panels else ())
+        for draw in (_roc, _calibration)
+    ]
+
+
+def _roc(assessment: Assessment, classes: Sequence[int]) -> Plot:
     of, plot = assessment.predictions, Plot("ROC curves")
     with _square(plot, *_ROC_AXES) as axes:
-        for at in of.classes_with(1):
-            name = of.classes[at]
-            label = f"{name}, AUC {shown(assessment.scores.classes[name]['auc'])}"
-            _line(plot, axes, at, label, *curves.roc(of.targets[:, at], of.probabilities[:, at]))
-    return plot if plot.legend else None
+        for number, at in enumerate(classes):
+            name, curve = of.classes[at], curves.roc(of.targets[:, at], of.probabilities[:, at])
+            auc = shown(assessment.scores.classes[name]["auc"])
+            _line(plot, axes, number, f"{name}, AUC {auc}", *curve)
+    return plot
 
 
-def calibration(assessment: Assessment) -> Plot | None:
+def _calibration(assessment: Assessment, classes: Sequence[int]) -> Plot:
     of = assessment.predictions
     plot = Plot("Calibration curves", "A larger dot holds more cases.")
     with _square(plot, "Predicted probability", "Observed share") as axes:
-        for at in of.classes_with(1):
+        for number, at in enumerate(classes):
             x, y, cases = curves.calibration_curve(of.targets[:, at], of.probabilities[:, at])
-            colour = _line(plot, axes, at, of.classes[at], x, y, width=0.9)
+            colour = _line(plot, axes, number, of.classes[at], x, y, width=0.9)
             axes.scatter(x, y, 5 + 90 * cases / cases.sum(), colour, linewidths=0, clip_on=False)
-    return plot if plot.legend else None
+    return plot
 
 
 def site_rocs(report: Report) -> Plot | None:
@@ -87,8 +100,8 @@ def learning(report: Report) -> list[Plot]:
         if not any(of_sites):
             continue
         plots.append(plot := Plot(title))
-        with _axes(plot, (3.7, 2.5), (0.62, 0.48, 0.12, 0.08)) as axes:
-            axes.set(xlabel="Round", ylabel=title)
+        with _axes(plot, (3.7, 2.4), (0.52, 0.48, 0.12, 0.08)) as axes:
+            axes.set(xlabel="Round")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             for at, values in enumerate(of_sites):
                 if values:
@@ -148,7 +161,7 @@ def _line(
 
 @contextmanager
 def _square(plot: Plot, across: str, up: str) -> Iterator[Axes]:
-    with _axes(plot, (3.7, 3.52), (0.62, 0.48, 0.12, 0.08)) as axes:
+    with _axes(plot, (3.7, 3.3), (0.62, 0.48, 0.12, 0.08)) as axes:
         axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), xlabel=across, ylabel=up)
         axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.8, linestyle="dashed")
         yield axes

@@ -94,7 +94,7 @@ def flow(report: Report) -> Table:
     rows: Rows = [
         (
             name,
-            "; ".join(f"{e.cause} {e.images:,}" for e in summary.excluded) or "none reported",
+            "\n".join(f"{e.cause}: {e.images:,}" for e in summary.excluded),
             *(cell for part in _parts(summary).values() for cell in _size(part)),
         )
         for name, summary in report.summaries
