@@ -70,7 +70,7 @@ def evaluate(
         from peerward_agent.report.page import write_report
 
         site = SiteResults("This data", summarise_site(cases, findings.excluded, predictions, 1))
-        subject = f"An evaluation of {which(used)}. Nothing was fitted to the cases scored here."
+        subject = f"An evaluation of {which(used)}, at frozen thresholds."
         report = Report(
             about.settings, subject, about.model_id, used.calibration, assessment, sites=[site]
         )
