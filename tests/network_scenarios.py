@@ -85,6 +85,8 @@ def chain(network, tables):
     network.federate(*hosts, chain=True)
     until(lambda: len(a.status()["peers"]) == 3)
     begin_study(hosts, tables, rounds=4)
+    until(lambda: rounds_done([a]) >= 1)
+    assert [peer["state"] for peer in a.json("doctor")["peers"]] == ["direct", *["relayed"] * 2]
     shown = finish(hosts)
     assert updates_a_round(shown) == [4] * 4
     assert all(models(host) == models(a) for host in hosts)

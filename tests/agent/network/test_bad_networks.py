@@ -1,14 +1,11 @@
 """The quicker scenarios. `python -m tests.benchmarks.networks` runs them all."""
 
-import pytest
-
 from tests import network_scenarios
 from tests.sites import eventually
 
 
-@pytest.mark.parametrize("scenario", [network_scenarios.chain, network_scenarios.long_distance])
-def test_a_study_ends_with_one_model(scenario, network, tables):
-    assert scenario(network, tables)["seconds a round"] > 0
+def test_a_chain_of_four_with_wrong_clocks_agrees_in_every_round(network, tables):
+    assert network_scenarios.chain(network, tables)["seconds a round"] > 0
 
 
 def test_zeroconf_finds_two_running_sites_that_both_get_new_addresses(network):
