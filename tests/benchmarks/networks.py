@@ -1,4 +1,4 @@
-"""Studies among real daemons on bad networks. Needs root, and about 6 GB of memory and of disk.
+"""Studies among real daemons on bad networks. Needs root, and room for a 1.2 GB model twice.
 
 python -m tests.benchmarks.networks [SCENARIO ...]
 """
