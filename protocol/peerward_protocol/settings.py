@@ -21,14 +21,46 @@ class ModelSettings(Value):
         True, description="true, false, or the path of a safetensors file to start from."
     )
     image_size: int = Field(128, ge=32, le=2048, description="Images are scaled to this square.")
-    train: Literal["all"] = Field("all", description="Which tensors learn.")
+    train: Literal["all", "head", "lora"] = Field(
+        "all", description='What learns: "all", only the "head", or the head and "lora" adapters.'
+    )
+    lora_rank: int | None = Field(
+        None, ge=1, le=256, description="The adapters' rank. 8 if left out.", examples=[8]
+    )
+
+
+class HeadSettings(Value):
+    reads: Literal["last", "blocks"] = Field(
+        "last", description='The backbone\'s "last" features, or four "blocks" of a transformer.'
+    )
+    scaling: Literal["none", "min-max"] = Field(
+        "none", description='"min-max" scales each image\'s features to run from 0 to 1.'
+    )
+    batch_norm: Literal["none", "features", "both"] = Field(
+        "none", description='On the "features", or on "both" them and the hidden layer.'
+    )
+    hidden: int = Field(0, ge=0, le=16_384, description="A hidden layer's width, or 0 for none.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="The share dropped before the last layer.")
 
 
 class TrainingSettings(Value):
     rounds: int = Field(10, ge=1, le=100_000, description="How often the sites mix their models.")
     local_epochs: int = Field(1, ge=1, le=1000, description="Passes over a site's data a round.")
     batch_size: int = Field(32, ge=2, le=65_536, description="Cases a step.")
-    learning_rate: float = Field(1e-3, gt=0, le=10, description="AdamW's peak rate.")
+    learning_rate: float = Field(1e-3, gt=0, le=10, description="The optimiser's peak rate.")
+    optimiser: Literal["adamw", "adam", "radam"] = Field(
+        "adamw", description='"adamw", "adam" or "radam".'
+    )
+    smote: bool = Field(
+        False, description="Even out the classes with made-up training features (SMOTE)."
+    )
+    proximal: float = Field(
+        0.0, ge=0, le=1000, description="FedProx: how hard a site is held near the shared model."
+    )
+    # A site's update grows by up to 1 / (1 - momentum), and one that has caught up starts afresh.
+    outer_momentum: float = Field(
+        0.0, ge=0, le=0.9, description="The share of its last update that a site adds to the next."
+    )
     seed: int = Field(
         0, ge=0, lt=2**32, description="Fixes the first model, the batches and the augmentation."
     )
@@ -45,7 +77,11 @@ class StudySettings(Value):
     task: Literal["single-label", "multi-label"] = Field(
         "single-label", description='"multi-label" allows several findings an image.'
     )
+    recipe: Name | None = Field(
+        None, description="The settings to start from. Keys below override them."
+    )
     model: ModelSettings = Field(default_factory=ModelSettings)
+    head: HeadSettings = Field(default_factory=HeadSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     data: DataSettings = Field(default_factory=DataSettings)
     exchange: ExchangeSettings = Field(default_factory=ExchangeSettings)
@@ -66,7 +102,23 @@ class StudySettings(Value):
         return classes
 
     @model_validator(mode="after")
-    def _something_to_choose(self) -> Self:
-        if not self.multi_label and len(self.classes) < 2:
-            raise ValueError("a single-label study needs two classes or more")
+    def _keys_agree(self) -> Self:
+        model, head, smote = self.model, self.head, self.training.smote
+        faults = {
+            "a single-label study needs two classes or more": (
+                not self.multi_label and len(self.classes) < 2
+            ),
+            'training.smote works on a frozen backbone\'s features: set model.train = "head", or'
+            " smote = false": smote and model.train != "head",
+            "training.smote needs one class an image: set smote = false in a multi-label study": (
+                smote and self.multi_label
+            ),
+            'model.lora_rank has no effect unless model.train = "lora"': (
+                model.lora_rank is not None and model.train != "lora"
+            ),
+            'head.batch_norm = "both" needs a hidden layer: set head.hidden, or batch_norm ='
+            ' "features"': head.batch_norm == "both" and not head.hidden,
+        }
+        if found := [fault for fault, present in faults.items() if present]:
+            raise ValueError("; ".join(found))
         return self

@@ -61,7 +61,7 @@ class TrainedRound:
 
 @dataclass(frozen=True)
 class TrainRound(Job[TrainedRound]):
-    """Leaves the files `delta` and, if the plan compresses, `residual` in `folder`."""
+    """Leaves the files `delta` and, with compression or momentum, `residual` in `folder`."""
 
     function = "train:train_round"
     plan: Plan

@@ -48,23 +48,49 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     delta -= base
     if not np.isfinite(delta).all():
         raise DivergedError
-    if settings.exchange.compression == "none":
-        data = codecs.encode_dense(delta)
-    else:
-        if job.residual:
-            delta += np.memmap(job.residual, codecs.FLOAT, "r")
-        data = codecs.encode_sparse(job.plan.layout, delta)
-        (job.folder / "residual").write_bytes(delta.data)
+    data = _encode(job, delta)
     (job.folder / "delta").write_bytes(data)
     blob, samples = Blob(id=digest(data), size=len(data)), math.ceil(effort.share * len(cases))
     return TrainedRound(blob, samples, patients, effort.loss, seconds)
+
+
+def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
+    """The update. The residual file keeps the momentum, and then what compression left out.
+
+    Momentum is linear, so the mean of the sites' own is what a server would have kept.
+    """
+    settings, layout = job.plan.settings, job.plan.layout
+    before = None
+    if job.residual:
+        before = np.memmap(job.residual, codecs.FLOAT, "r").reshape(-1, layout.size)
+    kept = []
+    if momentum := settings.training.outer_momentum:
+        if before is not None:
+            delta += np.float32(momentum) * before[0]
+        learned = [not tensor.buffer for tensor in layout.tensors]
+        kept.append(delta * np.repeat(learned, [tensor.size for tensor in layout.tensors]))
+    # A head or adapters are small already, and learn badly from a hundredth of their changes.
+    if settings.exchange.compression == "none" or settings.model.train != "all":
+        data = codecs.encode_dense(delta)
+    else:
+        if before is not None:
+            delta += before[-1]
+        data = codecs.encode_sparse(layout, delta)
+        kept.append(delta)
+    if kept:
+        with (job.folder / "residual").open("wb") as file:
+            file.writelines(row.data for row in kept)
+    return data
 
 
 def train_apart(settings: StudySettings, cases: Cases, progress: Progress) -> Network:
     """What the same start and the same epochs give on these cases, with no federation."""
     network, hardware = first_network(settings), find_hardware()
     network.to(hardware.device)
-    train(network, cases, settings, range(1, settings.training.rounds + 1), hardware, progress)
+    # With no shared model to stay near, the proximal term would only hold it at its start.
+    training = settings.training.model_copy(update={"proximal": 0.0})
+    alone = settings.model_copy(update={"training": training})
+    train(network, cases, alone, range(1, training.rounds + 1), hardware, progress)
     return network
 
 

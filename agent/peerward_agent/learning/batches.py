@@ -35,14 +35,15 @@ def to_device(values: NDArray[np.generic], device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def passes(cases: Cases, batch: Indices, thrift: int = 1) -> list[Indices]:
+def passes(cases: Cases, batch: Indices, thrift: int = 1, least: int = 1) -> list[Indices]:
     """The batch in parts that fit in memory, and `thrift` times as many if they did not.
 
-    Only volumes need more than one otherwise. Batch norm needs two images in each.
+    Only volumes need more than one otherwise. Batch norm needs two images in each and, in a head,
+    which sees a volume as one row, two cases: that is what `least` is for.
     """
     slices = sum(cases[index].slices for index in batch.tolist())
     count = thrift * math.ceil(slices / max(len(batch), SLICES_A_PASS))
-    return np.array_split(batch, max(1, min(len(batch), slices // 2, count)))
+    return np.array_split(batch, max(1, min(len(batch) // least, slices // 2, count)))
 
 
 def augment(images: Tensor, slices: NDArray[np.int64], rng: np.random.Generator) -> Tensor:

@@ -1,40 +1,83 @@
-"""A timm backbone that classifies cases, and its tensors as the flat vector that sites share."""
+"""A backbone and a head that classify cases, and the flat vector of them that sites share."""
 
-import difflib
+import hashlib
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import safetensors
-import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from peerward_agent.learning import likeness
+from peerward_agent.learning.backbone import block_features, make_backbone
+from peerward_agent.learning.head import make_head, scale
+from peerward_agent.learning.lora import add_adapters
 from peerward_protocol import plan
 from peerward_protocol.codecs import Vector
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 
 _MEASURED = ("running_mean", "running_var")
+_HEAD = "case_head"
+_PROFILE = "input_profile"
 
 
 class Network:
     def __init__(self, settings: StudySettings, *, pretrained: bool | str = False) -> None:
-        self.module = _create(settings, pretrained)
-        config: Any = self.module.pretrained_cfg
+        self.settings = settings
+        backbone, self.width = make_backbone(settings, pretrained)
+        self.backbone: Any = backbone
+        # Our tensors hang on timm's module, so that its own keep their names in an exported file.
+        self.module: nn.Module = backbone
+        self.module.requires_grad_(settings.model.train == "all")
+        if settings.model.train == "lora":
+            add_adapters(self.module, settings.model)
+        self.head = make_head(settings.head, self.width, len(settings.classes))
+        self.module.add_module(_HEAD, self.head)
         # Stored with the weights, so that another version of timm cannot change them.
         for name in "mean", "std":
-            values = torch.tensor(config[name], dtype=torch.float32).view(1, -1, 1, 1)
-            self.module.register_buffer(f"input_{name}", values)
-        learned = dict(self.module.named_parameters())
+            values = torch.tensor(backbone.pretrained_cfg[name], dtype=torch.float32)
+            self.module.register_buffer(f"input_{name}", values.view(1, -1, 1, 1))
+        self.module.register_buffer(_PROFILE, torch.zeros(2, likeness.TRAITS))
+        learned = {name for name, tensor in self.module.named_parameters() if tensor.requires_grad}
+        learning = "" if settings.model.train == "all" else _HEAD
         self.layout = plan.Layout(
             tensors=tuple(
                 plan.Tensor(name=name, shape=tuple(tensor.shape), buffer=name not in learned)
                 for name, tensor in sorted(self._tensors().items())
-                if name in learned or name.endswith(_MEASURED)
+                if name in learned
+                or name == _PROFILE
+                or (name.startswith(learning) and name.endswith(_MEASURED))
             )
         )
+
+    @property
+    def frozen(self) -> bool:
+        """Whether an image's features never change."""
+        return self.settings.model.train == "head"
+
+    @property
+    def profile(self) -> Tensor:
+        """What kind of image it was trained on. See `likeness`."""
+        return self.module.get_buffer(_PROFILE)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for frozen networks that give the same features, whatever their heads."""
+        head = self.settings.head
+        kind = self.settings.model.backbone, head.reads, head.scaling
+        hashed = hashlib.sha256(ascii(kind).encode())
+        for name, values in sorted(self.fixed().items()):
+            if not name.startswith(_HEAD):
+                hashed.update(values.data)
+        return hashed.hexdigest()
+
+    def start_training(self) -> None:
+        """A backbone that does not learn keeps its batch-norm statistics too."""
+        self.module.train(self.settings.model.train == "all")
+        self.head.train()
 
     def to(self, device: torch.device) -> None:
         self.module.to(device)
@@ -42,17 +85,35 @@ class Network:
             if tensor.ndim == 4:
                 tensor.data = tensor.data.to(memory_format=torch.channels_last)
 
-    def logits(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
-        """One row a case, from grey images in [0, 1].
-
-        The head is linear, so the mean of a volume's logits is the head of its mean features.
-        """
+    def inputs(self, images: Tensor) -> Tensor:
+        """What the backbone expects, from grey images in [0, 1]."""
         mean, std = self.module.get_buffer("input_mean"), self.module.get_buffer("input_std")
-        inputs = ((images - mean) / std).contiguous(memory_format=torch.channels_last)
-        logits: Tensor = self.module(inputs).float()
-        if len(slices) == len(logits):
-            return logits
-        return torch.stack([case.mean(0) for case in logits.split(slices.tolist())])
+        return ((images - mean) / std).contiguous(memory_format=torch.channels_last)
+
+    def pool(self, maps: Tensor) -> Tensor:
+        """One row of features an image, from the backbone's last maps."""
+        return scale(self.settings.head, self.backbone.forward_head(maps, pre_logits=True))
+
+    def image_features(self, images: Tensor) -> Tensor:
+        if self.settings.head.reads == "blocks":
+            return scale(self.settings.head, block_features(self.backbone, self.inputs(images)))
+        return self.pool(self.backbone.forward_features(self.inputs(images)))
+
+    def features(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
+        """One row a case: the mean over its slices."""
+        features = self.image_features(images)
+        if len(slices) == len(features):
+            return features
+        return torch.stack([case.mean(0) for case in features.split(slices.tolist())])
+
+    def classify(self, features: Tensor) -> Tensor:
+        """In float32, as the head is small and its batch norm magnifies rounding."""
+        with torch.autocast(features.device.type, enabled=False):
+            logits: Tensor = self.head(features)
+        return logits
+
+    def logits(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
+        return self.classify(self.features(images, slices))
 
     def vector(self) -> Vector:
         vector = np.empty(self.layout.size, dtype=np.float32)
@@ -73,6 +134,7 @@ class Network:
 
     def load_tensors(self, tensors: Mapping[str, NDArray[Any]]) -> None:
         own = self._tensors()
+        vars(self).pop("fingerprint", None)
         for name, values in tensors.items():
             if name not in own or own[name].shape != values.shape:
                 raise InputError(
@@ -100,50 +162,3 @@ class Network:
         for name, buffer in self.module.named_buffers():
             if name.endswith("running_var"):
                 buffer.clamp_(min=0)
-
-
-def _create(settings: StudySettings, pretrained: bool | str) -> nn.Module:
-    name = settings.model.backbone
-    options: dict[str, Any] = {"num_classes": len(settings.classes)}
-    config = _configuration_of(name)
-    if config is not None and config.fixed_input_size:
-        options["img_size"] = settings.model.image_size
-    if isinstance(pretrained, str):
-        options["pretrained_cfg_overlay"] = {"file": pretrained, "custom_load": False}
-    try:
-        module = timm.create_model(name, pretrained=bool(pretrained), **options)
-        if isinstance(pretrained, str):
-            _require_all_but_the_head(module, pretrained)
-        return module
-    except Exception as error:  # timm and the hub's client raise all kinds
-        reason = str(error).strip().partition("\n")[0]
-        if isinstance(pretrained, str):
-            raise InputError(f"{pretrained} does not hold weights for {name}: {reason}") from error
-        if pretrained:
-            raise InputError(
-                f"The pretrained weights of {name} could not be loaded: {reason}\nWithout access"
-                " to huggingface.co, set model.pretrained to the path of a safetensors file."
-            ) from error
-        raise InputError(f"{name} cannot be built with these settings: {reason}") from error
-
-
-def _require_all_but_the_head(module: Any, file: str) -> None:
-    """Once it has dropped the head, timm leaves whatever else is missing at random."""
-    head = module.pretrained_cfg.get("classifier") or ()
-    with safetensors.safe_open(file, "numpy") as weights:
-        given = set(weights.keys())
-    for name, _ in module.named_parameters():
-        if name not in given and not name.startswith(head):
-            raise ValueError(f"it has no tensor {name!r}.")
-
-
-def _configuration_of(name: str) -> Any:
-    try:
-        if timm.is_model(name):
-            return timm.get_pretrained_cfg(name)
-    except RuntimeError:  # a known architecture with an unknown tag
-        pass
-    known = timm.list_models() + timm.list_pretrained()
-    nearest = difflib.get_close_matches(name.lower(), known, n=1)
-    hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
-    raise InputError(f'timm {timm.__version__} has no model "{name}".{hint}')

@@ -1,21 +1,32 @@
 """The one training loop: for a round, and for the alone and pooled models beside it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.learning import batches
+from peerward_agent.learning import batches, likeness
 from peerward_agent.learning.class_mix import ClassMix
+from peerward_agent.learning.examples import FeatureExamples, ImageExamples
+from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.rates import parameter_groups, rate_at
 from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
+
+_OPTIMISERS: dict[str, Callable[[list[dict[str, Any]]], torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "radam": partial(torch.optim.RAdam, foreach=True),
+}
 
 
 class DivergedError(PeerwardError):
@@ -43,17 +54,28 @@ def train(
 ) -> Effort:
     """Train for these rounds' epochs, or until time is up and enough patients have been met."""
     training, device = settings.training, hardware.device
-    targets = cases.targets
-    mix = ClassMix(targets, settings.multi_label)
-    adjustment = batches.to_device(mix.adjustment, device)
     rng = np.random.default_rng([training.seed, rounds.start, len(cases)])
     torch.manual_seed(int(rng.integers(2**63)))
-    optimiser = torch.optim.AdamW(parameter_groups(network.module), fused=True)
+    examples: ImageExamples | FeatureExamples
+    if network.frozen:
+        features = _extract(Features(network, cases, hardware), progress, thrift, minimum_patients)
+        examples = FeatureExamples(network, features, device, training.smote, rng)
+    else:
+        examples = ImageExamples(network, cases, hardware, thrift, rng)
+    network.profile.copy_(likeness.profile(cases))
+    targets = examples.targets
+    mix = ClassMix(targets, settings.multi_label)
+    adjustment = batches.to_device(mix.adjustment, device)
+    learned = [tensor for tensor in network.module.parameters() if tensor.requires_grad]
+    whole = settings.model.train == "all"
+    groups = parameter_groups(network.module) if whole else [{"params": learned, "boost": 1}]
+    optimiser = _OPTIMISERS[training.optimiser](groups)
+    anchors = [(tensor, tensor.detach().clone()) for tensor in learned if training.proximal]
     scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)
     # Equal batches: a last one of a case or two would upset batch norm.
-    steps = max(1, min(math.ceil(len(cases) / training.batch_size), len(cases) // 2))
+    steps = max(1, min(math.ceil(len(targets) / training.batch_size), len(targets) // 2))
     first, end = ((number - 1) * training.local_epochs for number in (rounds.start, rounds.stop))
-    network.module.train()
+    network.start_training()
     total, seen, all_steps = torch.zeros((), device=device), 0, (end - first) * steps
     epochs = (np.array_split(mix.epoch(rng), steps) for _ in range(first, end))
     met: set[str] = set()
@@ -64,18 +86,17 @@ def train(
         for group in optimiser.param_groups:
             group["lr"] = training.learning_rate * rate_at(done) * group["boost"]
         optimiser.zero_grad()
-        for part in batches.passes(cases, batch, thrift):
-            images, slices = batches.load(cases, part, device)
-            images = batches.augment(images, slices, rng)
-            with hardware.autocast():
-                logits = network.logits(images, slices)
+        for part, logits in examples.logits(batch):
             loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
             scaler.scale(loss / len(batch)).backward()
             total += loss.detach()
+        if anchors:
+            strayed = torch.stack([(tensor - start).square().sum() for tensor, start in anchors])
+            scaler.scale(training.proximal / 2 * strayed.sum()).backward()
         scaler.step(optimiser)
         scaler.update()
         seen += len(batch)
-        met.update(cases[index].patient for index in batch.tolist())
+        met.update(examples.patients(batch))
         try:
             progress("Training", taken, all_steps)
         except TimeUp:
@@ -85,4 +106,16 @@ def train(
     mean_loss = float(total) / seen
     if not math.isfinite(mean_loss):
         raise DivergedError
-    return Effort(mean_loss, taken / all_steps)
+    return Effort(mean_loss, examples.share * taken / all_steps)
+
+
+def _extract(features: Features, progress: Progress, thrift: int, minimum: int) -> Features:
+    """If time runs out, this round makes do with the cases so far, and the next one goes on."""
+    for done in features.compute(thrift):
+        try:
+            progress("Computing features", done, len(features.cases))
+        except TimeUp:
+            ready = features.cases.select(np.flatnonzero(features.ready).tolist())
+            if len({case.patient for case in ready}) >= max(2, minimum):
+                break
+    return features

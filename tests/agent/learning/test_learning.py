@@ -4,11 +4,8 @@ import safetensors.torch
 import timm
 import torch
 
-from peerward_agent.imaging.cases import Cases
-from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES
 from peerward_agent.jobs.first_model import first_network, make_first_model
-from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.requests import MakeFirstModel
 from peerward_agent.learning import batches
 from peerward_agent.learning.class_mix import MOST_REPEATS, ClassMix
@@ -19,21 +16,7 @@ from peerward_agent.learning.rates import parameter_groups
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import silent
 from peerward_protocol.errors import InputError, PeerwardError
-from peerward_protocol.settings import StudySettings
-
-PLAIN = Hardware(torch.device("cpu"), torch.float32)
-
-
-def study(backbone="test_resnet", pretrained=False, size=64, **training):
-    model = {"backbone": backbone, "pretrained": pretrained, "image_size": size}
-    return StudySettings(name="s", classes=CLASSES, model=model, training=training)
-
-
-@pytest.fixture(scope="module")
-def cases(tables, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    ingest(DataSource(path=tables[0]), study(), folder, folder / "cases", silent, workers=1)
-    return Cases.load(folder / "cases")
+from tests.agent.learning.studies import PLAIN, study
 
 
 def one_hot(*counts):
@@ -99,7 +82,7 @@ def test_weights_come_from_a_file_and_the_head_is_new(tmp_path):
     safetensors.torch.save_file(source, tmp_path / "start.safetensors")
     module = first_network(study(pretrained=str(tmp_path / "start.safetensors"))).module
     assert torch.equal(module.conv1[0].weight, source["conv1.0.weight"])
-    assert module.fc.out_features == len(CLASSES)
+    assert module.case_head.out.out_features == len(CLASSES)
     with pytest.raises(InputError, match="does not hold weights for test_vit"):
         first_network(study("test_vit", str(tmp_path / "start.safetensors")))
 
@@ -148,12 +131,12 @@ def test_a_finding_that_is_not_labelled_has_no_gradient():
     assert logits.grad.tolist() == [[-0.25, 0], [0.25, 0]]
 
 
-def test_a_volume_is_classified_by_its_slices_mean_features():
-    network, images = first_network(study()), torch.rand(5, 1, 64, 64)
+def test_a_volumes_features_are_averaged_before_a_head_that_is_not_linear():
+    network, images = first_network(study(head={"hidden": 16})), torch.rand(5, 1, 64, 64)
     module = network.module.eval()
     inputs = (images - module.input_mean) / module.input_std
     features = module.forward_head(module.forward_features(inputs), pre_logits=True)
-    expected = module.fc(torch.stack([features[:2].mean(0), features[2:].mean(0)]))
+    expected = network.head(torch.stack([features[:2].mean(0), features[2:].mean(0)]))
     torch.testing.assert_close(network.logits(images, np.array([2, 3])), expected)
 
 
