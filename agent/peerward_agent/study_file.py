@@ -7,13 +7,15 @@ from typing import Any
 import tomlkit
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails, to_jsonable_python
+from pydantic_core import ErrorDetails, PydanticUndefined, to_jsonable_python
 from tomlkit.exceptions import ParseError, TOMLKitError
 
+from peerward_agent.recipes import STANDARD, recipe_text, with_recipe
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 
 MAX_BYTES = 1 << 20
+_NOT_SET = (None, PydanticUndefined)
 
 
 def read_study_file(path: Path) -> StudySettings:
@@ -41,7 +43,9 @@ def read_study_file(path: Path) -> StudySettings:
             " so [privacy] must be empty."
         )
     try:
-        settings = StudySettings.model_validate(table)
+        settings = StudySettings.model_validate(with_recipe(table))
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
     except ValidationError as error:
         problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(problems))) from error
@@ -61,15 +65,18 @@ def read_study_file(path: Path) -> StudySettings:
     return settings
 
 
-def example_study_file() -> str:
-    """Every key at its default, with what it means."""
-    lines = []
+def example_study_file(recipe: str | None = None) -> str:
+    """Every key, with what it means, as the recipe sets it or else at its default."""
+    recipe = recipe or STANDARD
+    chosen = with_recipe({"recipe": recipe})
+    lines = [recipe_text(recipe).partition("\n")[0], ""]
     for table, fields in _keys().items():
         lines += ["", f"[{table}]"] if table else []
         for key, field in fields.items():
-            example = field.examples[0] if field.examples else field.default
+            value = (chosen.get(table, {}) if table else chosen).get(key, field.default)
+            example = field.examples[0] if field.examples and value in _NOT_SET else value
             line = tomlkit.dumps({key: to_jsonable_python(example)}).strip()
-            lines += [f"# {field.description}", f"# {line}" if field.default is None else line]
+            lines += [f"# {field.description}", f"# {line}" if value is None else line]
     return "\n".join(lines)
 
 

@@ -2,12 +2,14 @@ from pathlib import Path
 
 import pytest
 
+from peerward_agent.recipes import STANDARD, recipe_names, with_recipe
 from peerward_agent.study_file import example_study_file, read_study_file
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 
 LEAST = 'name = "pneumonia"\nclasses = ["normal", "bacterial", "viral"]\n'
-DEFAULTS = StudySettings(name="pneumonia", classes=("normal", "bacterial", "viral"))
+BARE = StudySettings(name="pneumonia", classes=("normal", "bacterial", "viral"))
+DEFAULTS = StudySettings(**with_recipe({"name": BARE.name, "classes": BARE.classes}))
 
 
 @pytest.fixture
@@ -22,6 +24,35 @@ def read(tmp_path):
 def test_the_printed_example_is_the_defaults_and_its_commented_keys_are_valid(read):
     assert read(example_study_file()) == read(LEAST) == DEFAULTS
     assert read(example_study_file().replace("# quorum =", "quorum =")).exchange.quorum == 2
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_the_printed_example_of_a_recipe_is_that_recipe(read, recipe):
+    printed, named = read(example_study_file(recipe)), read(LEAST + f'recipe = "{recipe}"')
+    assert printed.recipe == recipe
+    assert printed.model_copy(update={"name": BARE.name, "classes": BARE.classes}) == named
+
+
+def test_a_key_overrides_its_recipe_and_leaves_the_rest_of_the_table(read):
+    settings = read(LEAST + 'recipe = "ct-vgg16"\n[training]\nrounds = 2')
+    assert settings.classes == BARE.classes
+    assert (settings.training.rounds, settings.training.local_epochs) == (2, 15)
+
+
+@pytest.mark.parametrize(
+    ("model", "recipe", "train"),
+    [
+        ("", STANDARD, "head"),
+        ("pretrained = true\nimage_size = 280", STANDARD, "head"),
+        ('backbone = "resnet18.a1_in1k"', None, "all"),
+        ("pretrained = false", None, "all"),
+        ('train = "lora"', None, "lora"),
+    ],
+)
+def test_the_standard_recipe_is_only_for_its_own_frozen_backbone(read, model, recipe, train):
+    settings = read(f"{LEAST}[model]\n{model}")
+    assert (settings.recipe, settings.model.train) == (recipe, train)
+    assert (settings.head == BARE.head and settings.training == BARE.training) == (recipe is None)
 
 
 def test_the_manual_names_every_key():
@@ -58,6 +89,14 @@ def test_a_file_from_notepad_reads_the_same(read):
         (LEAST + "[privacy]\nepsilon = 8", "[privacy] must be empty"),
         (LEAST + "task\xa0= 1", r"reads 'task\xa0= 1'"),
         (LEAST + "[model]\nimage_size = 64\nimage_size = 96", "image_size"),
+        (LEAST + 'recipe = "p2pvit"', 'Did you mean "p2p-vit"?'),
+        (LEAST + "recipe = 3", "recipe = 3"),
+        (LEAST + "model = 3", "model = 3"),
+        (LEAST + 'recipe = "six-diseases"\n[model]\ntrain = "all"', "or smote = false"),
+        (LEAST + 'recipe = "six-diseases"\ntask = "multi-label"', "one class an image"),
+        (LEAST + 'recipe = "p2p-vit"\n[head]\nhidden = 0', "needs a hidden layer"),
+        (LEAST + "[model]\nlora_rank = 4", 'unless model.train = "lora"'),
+        (LEAST + "[training]\nouter_momentum = 1", "training.outer_momentum = 1"),
         ('name = "x"', '"classes" is missing'),
         ('name = "x"\nclasses = ["a", "A"]', "listed twice"),
         ('name = "x"\nclasses = ["a"]', "two classes or more"),

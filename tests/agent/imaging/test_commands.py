@@ -16,7 +16,10 @@ from tests.agent.imaging.exports import ct_series, picture, png, write
 @pytest.fixture
 def data(tmp_path, monkeypatch, warm_decoders):
     monkeypatch.chdir(tmp_path)
-    write(tmp_path / "study.toml", 'name = "x"\nclasses = ["normal", "pneumothorax"]')
+    write(
+        tmp_path / "study.toml",
+        'name = "x"\nclasses = ["normal", "pneumothorax"]\nmodel.image_size = 128',
+    )
     for seed in range(3):
         png(tmp_path / "images" / f"{seed}.png", seed)
     write(tmp_path / "t.csv", "File,Read\n0,Normal\n1,PTX\n2,normal\n[red]3,normal")

@@ -20,12 +20,20 @@ _BLANK_LEVELS = 4
 T = TypeVar("T")
 
 
+class Crop(NamedTuple):
+    whole: Hounsfield
+    kept: tuple[slice, slice]
+
+
 class Picture(NamedTuple):
     """At full size."""
 
     pixels: Grey
     is_ct: bool
     lungs_missed: bool = False
+    number: int = 1
+    """Among all the original's readable slices, from the head down."""
+    crop: Crop | None = None
 
 
 class _BadSlice(Exception):
@@ -70,13 +78,13 @@ def _pictures(volume: Volume, rendering: Rendering) -> Iterator[Picture]:
     if not all(frame.hounsfield for frame in volume.frames):
         for index in volume.evenly(rendering.ct_slices) if whole else everything:
             frame = volume.frames[index]
-            yield Picture(_decoded(frame, frame.grey), is_ct=False)
+            yield Picture(_decoded(frame, frame.grey), is_ct=False, number=index + 1)
     elif whole:
         yield from _ct(volume, rendering)
     else:
         # Each as if it had been given alone, as it may be for a prediction.
-        for frame in volume.frames:
-            yield from _ct(Volume([frame]), rendering)
+        for number, frame in enumerate(volume.frames, start=1):
+            yield from (one._replace(number=number) for one in _ct(Volume([frame]), rendering))
 
 
 def _ct(volume: Volume, rendering: Rendering) -> Iterator[Picture]:
@@ -98,13 +106,18 @@ def _ct(volume: Volume, rendering: Rendering) -> Iterator[Picture]:
         if lungs := find_lungs(map(units, probes)):
             first, last = probes[lungs.first], probes[lungs.last]
     for index in volume.evenly(rendering.ct_slices, first, last):
-        values = units(index)
+        values, crop = units(index), None
         held.pop(index, None)
         if lungs:
             left, top, right, bottom = np.rint(np.multiply(lungs.box, values.shape[::-1] * 2))
-            values = values[int(top) : int(bottom), int(left) : int(right)]
-        shown = grey.to_grey(grey.window(values, *rendering.ct_window))
-        yield Picture(shown, is_ct=True, lungs_missed=rendering.lung_crop and not lungs)
+            crop = Crop(values, (slice(int(top), int(bottom)), slice(int(left), int(right))))
+            values = values[crop.kept]
+        missed = rendering.lung_crop and not lungs
+        yield Picture(in_window(values, rendering), True, missed, index + 1, crop)
+
+
+def in_window(units: Hounsfield, rendering: Rendering) -> Grey:
+    return grey.to_grey(grey.window(units, *rendering.ct_window))
 
 
 def _decoded(frame: Frame, decode: Callable[[], T]) -> T:
