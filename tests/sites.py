@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import tomlkit
@@ -17,6 +18,7 @@ from peerward_agent.control.rendezvous import NoDaemonError
 from peerward_agent.imaging.synthetic import CLASSES
 
 COMMAND = [sys.executable, "-m", "peerward_agent"]
+ROOT = Path(__file__).parents[1]
 
 
 def peerward(*words, status=0, **options):
@@ -71,7 +73,7 @@ def study_file(folder, name="tiny", rounds=2, **tables):
 class Site:
     def __init__(self, folder, name):
         self.name, self.home, self.log = name, folder / name, folder / f"{name}.log"
-        self.process = None
+        self.process, self.program = None, COMMAND
 
     def __call__(self, *words, **options):
         return peerward(*words, "--home", self.home, **options)
@@ -80,11 +82,24 @@ class Site:
         return peerward_json(*words, "--home", self.home)
 
     def start(self, *words, discovery=False):
-        command = [*COMMAND, "run", "--home", self.home, "--threads", "1", *words]
+        command = [*self.program, "run", "--home", self.home, "--threads", "1", *words]
         command += [] if discovery else ["--no-discovery"]
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log)
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log, cwd=ROOT)
         eventually(lambda: self.process.poll() is not None or self.status())
+
+    def misbehave(self, deed):
+        """See tests/hostile.py."""
+        self.stop()
+        self.program = [sys.executable, "-m", "tests.hostile", deed]
+        self.start()
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def worker(self):
+        with suppress(psutil.Error):
+            return next((c for c in self.children() if "spawn_main" in " ".join(c.cmdline())), None)
 
     def stop(self):
         if self.process:

@@ -6,6 +6,7 @@ from peerward_protocol.records import Presence, Record
 from peerward_protocol.values import SiteId
 
 ABSENT_AFTER = 30.0
+KNOWN_BOOTS = 100
 
 
 class Attendance:
@@ -16,13 +17,15 @@ class Attendance:
         self.latest: dict[SiteId, Record[Presence]] = {}
         self._attending = attending
         self._heard: dict[SiteId, float] = {}
-        self._beats: dict[tuple[SiteId, str], int] = {}
+        self._beats: dict[SiteId, dict[str, int]] = {}
 
     def hear(self, record: Record[Presence]) -> None:
         """Beats are counted from each boot, so a replayed one shows nothing, and no clock does."""
-        run = record.author, record.body.boot
-        if record.body.beat > self._beats.get(run, -1):
-            self._beats[run] = record.body.beat
+        beats = self._beats.setdefault(record.author, {})
+        if record.body.beat > beats.get(record.body.boot, -1):
+            beats[record.body.boot] = record.body.beat
+            if len(beats) > KNOWN_BOOTS:
+                del beats[next(iter(beats))]
             self._heard[record.author] = self.now
             self.latest[record.author] = record
 

@@ -113,7 +113,8 @@ class Trained:
 class TrainingFailed:
     study: StudyId
     round: int
-    reason: str
+    reason: str | None
+    """None if a blob was spoilt: there is then no need to rest before the next try."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,8 @@ class MixFailed:
     """`update` is the one to blame, if it was not this site's own trouble."""
 
     study: StudyId
-    reason: str
+    reason: str | None
+    """None if a blob was spoilt."""
     update: RecordId | None = None
 
 

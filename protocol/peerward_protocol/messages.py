@@ -21,6 +21,10 @@ class Ping(Value):
 
     kind: Literal["ping"] = "ping"
     boot: Hex32
+    stamp: Count
+    """Milliseconds since the sender's boot."""
+    echo: Count
+    """The receiver's latest stamp that the sender has seen: it has had all that came before."""
     digests: dict[Scope, Count]
     unlinked: tuple[SiteId, ...] = Field(max_length=MAX_SITES, fail_fast=True)
     """The sites that the sender has no link to: pass on to it what they say."""

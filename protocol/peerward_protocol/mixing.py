@@ -6,7 +6,6 @@ It uses only float32 additions and multiplications of single elements, in a fixe
 are exact to IEEE 754 everywhere, which BLAS and GPUs are not.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +32,7 @@ def mix(plan: Plan, updates: rules.Updates, read: Read) -> Mixture:
     """Raises `BadUpdateError` for the first update, in the order of the keys, that is unusable."""
     reader, exchange = Reader(plan.layout, read), plan.settings.exchange
     shares = rules.coefficients(exchange, sorted(updates, key=lambda u: u.author), reader)
-    votes = Counter(update.body.base for update in shares)
-    reference = min(shares, key=lambda update: (-votes[update.body.base], update.body.base))
+    reference = rules.reference(shares)
     total = np.zeros(plan.layout.size, dtype=np.float32)
     for update, share in shares.items():
         coefficient, change = np.float32(share), reader.change(update, reference)

@@ -89,7 +89,7 @@ class Participation:
                 self.supply.mixed(event)
             case MixFailed():
                 self.supply.failed(event)
-                if event.update is not None:
+                if event.update and event.reason:
                     self._emit(Complain(self.study.updates[event.update].author, event.reason))
 
     def serve(self, peer: SiteId, want: Want) -> None:

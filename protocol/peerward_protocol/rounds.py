@@ -126,12 +126,13 @@ class Rounds:
             )
             self._publish(update, result.patients)
 
-    def training_failed(self, number: int, reason: str) -> None:
+    def training_failed(self, number: int, reason: str | None) -> None:
         """The others go on without this site, which tries again at growing intervals."""
         if number == self.position.round:
             self._training, self.trouble = False, reason
-            self._retry_at = self._attendance.now + self._rest
-            self._rest = min(2 * self._rest, LONGEST_REST)
+            if reason:
+                self._retry_at = self._attendance.now + self._rest
+                self._rest = min(2 * self._rest, LONGEST_REST)
 
     def stop_training(self) -> None:
         if self._training:

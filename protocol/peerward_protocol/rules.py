@@ -1,7 +1,8 @@
 """How much each update counts. Plain Python floats and exact sums, which no machine varies."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from statistics import median_high
 
 import numpy as np
@@ -15,6 +16,8 @@ Updates = Sequence[Record[Update]]
 OUTSIZED = 10
 FAR_OUT = 100
 MEDIAN_STEPS = 30
+BEYOND_CHANCE = 3
+"""In standard deviations of the cosine between two random updates."""
 
 
 def coefficients(
@@ -25,6 +28,12 @@ def coefficients(
         return _geometric_median(exchange, updates, reader)
     kept = _without_outsized(updates, reader)
     return dict(zip(kept, weigh(exchange, kept), strict=True))
+
+
+def reference(updates: Collection[Record[Update]]) -> Record[Update]:
+    """One with the base that most of them name, and on a tie with the lowest."""
+    votes = Counter(update.body.base for update in updates)
+    return min(updates, key=lambda update: (-votes[update.body.base], update.body.base))
 
 
 def weigh(exchange: ExchangeSettings, updates: Updates) -> list[float]:
@@ -78,6 +87,7 @@ def _geometric_median(
     It works from the distances between them alone, so a lie about a base is just more distance.
     """
     squares = _squared_distances(updates, reader)
+    contrary = _contrary(updates, squares, reader)
     # How far each must reach to take in a majority. The far ones would drown the sums below.
     reach = [sorted(row)[len(row) // 2] for row in squares]
     kept = [k for k in range(len(updates)) if reach[k] <= FAR_OUT**2 * min(reach)]
@@ -88,9 +98,30 @@ def _geometric_median(
         spread = _weighted(shares, pulls) / 2
         distances = [math.sqrt(max(pull - spread, 1e-6 * min(reach))) for pull in pulls]
         shares = [weight / distance for weight, distance in zip(weights, distances, strict=True)]
-        total = math.fsum(shares)
-        shares = [share / total for share in shares]
-    return {updates[k]: share for k, share in zip(kept, shares, strict=True)}
+        shares = _adding_to_one(shares)
+    agreeing = {
+        updates[k]: share for k, share in zip(kept, shares, strict=True) if k not in contrary
+    }
+    return dict(zip(agreeing, _adding_to_one([*agreeing.values()]), strict=True))
+
+
+def _contrary(updates: Updates, squares: list[list[float]], reader: Reader) -> set[int]:
+    """The updates that point against most of the others, if those are a minority.
+
+    Among millions of weights, updates are nearly at right angles, so a reversed one is hardly
+    further from the median than the rest. The sign of the small remainder still tells.
+    """
+    origin, places = reference(updates), range(len(updates))
+    lengths = [square(reader.learned(reader.change(update, origin)).values) for update in updates]
+    chance = BEYOND_CHANCE / math.sqrt(reader.layout.size)
+
+    def opposed(j: int, k: int) -> bool:
+        product = (lengths[j] + lengths[k] - squares[j][k]) / 2
+        return product < -chance * math.sqrt(lengths[j] * lengths[k])
+
+    against = [sum(opposed(j, k) for k in places) for j in places]
+    contrary = {j for j in places if against[j] > (len(updates) - 1) / 2}
+    return contrary if len(contrary) < len(updates) / 2 else set()
 
 
 def _squared_distances(updates: Updates, reader: Reader) -> list[list[float]]:
@@ -105,6 +136,11 @@ def _squared_distances(updates: Updates, reader: Reader) -> list[list[float]]:
             apart = length + square(other.values) - 2 * dot(whole[other.where], other.values)
             squares[j][k] = squares[k][j] = max(apart, 0.0)
     return squares
+
+
+def _adding_to_one(shares: Sequence[float]) -> list[float]:
+    total = math.fsum(shares)
+    return [share / total for share in shares]
 
 
 def _weighted(shares: Sequence[float], values: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """The protocol's one entry: `Site.handle(event)` gives the effects to carry out."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, cast
@@ -77,7 +78,7 @@ class Site:
         self._sync = Sync(self.ledger, self._effects.append)
         self._stored = stored
         self._boot = boot
-        self._boots: dict[SiteId, str] = {}
+        self._pings: dict[SiteId, tuple[str, int]] = {}
         self._clock: events.Tick | None = None
         self._pinged = float("-inf")
         self._booted = float("inf")
@@ -292,6 +293,8 @@ class Site:
                 presence += [own, *(heard[site].raw for site in relayed)]
         ping = Ping(
             boot=self._boot,
+            stamp=int(1000 * (self._clock.monotonic - self._booted)) if self._clock else 0,
+            echo=self._pings.get(peer, ("", 0))[1],
             digests=self._sync.digests_for(peer),
             unlinked=tuple(sorted(self.ledger.roster.sites - self._sync.links.keys() - {self.id})),
             presence=tuple(presence),
@@ -299,10 +302,10 @@ class Site:
         self._effects.append(Send(peer, ping))
 
     def _pinged_by(self, peer: SiteId, ping: Ping) -> None:
-        if self._boots.get(peer, ping.boot) != ping.boot:
-            for part in self.parts.values():
-                part.transfer.restarted(peer)
-        self._boots[peer] = ping.boot
+        restarted = self._pings.get(peer, (ping.boot,))[0] != ping.boot
+        self._pings[peer] = ping.boot, ping.stamp
+        for part in self.parts.values():
+            part.transfer.remind(peer, math.inf if restarted else self._booted + ping.echo / 1000)
         self._sync.compare(peer, ping)
         for record in map(read_received, ping.presence):
             if not isinstance(record.body, Presence):

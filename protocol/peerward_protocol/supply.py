@@ -95,7 +95,7 @@ class Supply:
         self.mixing = None
         if failure.update is not None:
             self._study.faults[failure.update] = "malformed"
-        else:
+        elif failure.reason:
             self.trouble, self._retry_at = failure.reason, self._now + RETRY_AFTER
 
     def _may_give(self, updates: Sequence[Record[Update]], model: BlobId) -> bool:

@@ -13,6 +13,7 @@ from peerward_protocol.values import BlobId, SiteId, StudyId
 WINDOW = 4 * CHUNK
 STALLED_AFTER = 20.0
 LOST_AFTER = 60.0
+ANSWERED_WITHIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class _Fetch:
     size: int
     received: int = 0
     asked: int = 0
+    asked_at: float = 0.0
     source: SiteId | None = None
     progressed: float = 0.0
     patience: float = STALLED_AFTER
@@ -105,11 +107,13 @@ class Transfer:
         fetch = self._fetches.get(blob)
         return fetch is not None and self._now - fetch.refused_since > LOST_AFTER
 
-    def restarted(self, peer: SiteId) -> None:
-        """The peer has forgotten what it was asked."""
-        for fetch in self._fetches.values():
-            if fetch.source == peer:
-                fetch.source = None
+    def remind(self, peer: SiteId, heard_until: float) -> None:
+        """The peer has had all that was sent until then, so what it has not answered was lost."""
+        for blob, fetch in self._fetches.items():
+            if fetch.source == peer and fetch.asked_at < heard_until - ANSWERED_WITHIN:
+                fetch.asked_at = self._now
+                for offset in range(fetch.received, fetch.asked, CHUNK):
+                    self._emit(Send(peer, Want(study=self._study, blob=blob, offset=offset)))
 
     def serve(self, peer: SiteId, want: Want) -> bool:
         if want.blob in self.held:
@@ -162,7 +166,7 @@ class Transfer:
                 return
             self._line.spend(min(CHUNK, fetch.size - fetch.asked), self._now)
             self._emit(Send(source, Want(study=self._study, blob=blob, offset=fetch.asked)))
-            fetch.asked += CHUNK
+            fetch.asked, fetch.asked_at = fetch.asked + CHUNK, self._now
 
     @staticmethod
     def _pass_over(fetch: _Fetch) -> None:

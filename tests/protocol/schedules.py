@@ -91,16 +91,29 @@ class Schedule:
         self.backups[node] = node.disk.backup()
 
     def restore(self, node):
+        if self.loses_a_result(node, self.backups[node].blobs):
+            return False
         self.exit(node)
         node.disk = self.backups[node].backup()
         self.restored.add(node)
+        return True
 
     def damage(self, node):
-        """Any blob but the plan's, which the last site to hold could not get back."""
-        plan = self.net.plan
-        for blob in sorted(node.disk.blobs.keys() - {plan.first_model, plan.fixed.id}):
-            if self.draw.random() < 0.5:
-                del node.disk.blobs[blob]
+        plan, blobs = self.net.plan, node.disk.blobs
+        spared = {b for b in sorted(blobs) if self.draw.random() < 0.5}
+        spared |= {plan.first_model, plan.fixed.id}
+        if self.loses_a_result(node, spared):
+            return False
+        for blob in blobs.keys() - spared:
+            del blobs[blob]
+        return True
+
+    def loses_a_result(self, node, spared):
+        """Nothing can bring back the last copy of a finished model."""
+        ends = [each.disk.position for each in self.nodes if each.disk.position]
+        results = {position.base for position in ends if position.round > ROUNDS}
+        elsewhere = [each.disk.blobs for each in self.staying if each is not node]
+        return bool((results & node.disk.blobs.keys()).difference(spared, *elsewhere))
 
     def fill_disk(self, node):
         node.handle(events.DiskChanged(writable=False))
@@ -111,7 +124,7 @@ class Schedule:
         """For good, so long as a quorum remains."""
         trainers = [each for each in self.nodes if each.samples]
         quorum = self.net.settings.exchange.quorum_among(len(trainers))
-        if len(set(trainers) - self.gone - {node}) < quorum:
+        if len(set(trainers) - self.gone - {node}) < quorum or self.loses_a_result(node, ()):
             return False
         self.gone.add(node)
         node.crash()
@@ -150,7 +163,7 @@ class Schedule:
             return all(node.done or not node.site for node in self.staying)
 
         self.exits = self.draw.random() < 0.5
-        net.until(lambda: all_done() and self.in_step(), every=0.5)
+        net.until(lambda: all_done() and self.in_step(), limit=1500, every=0.5)
         return calm
 
     def in_step(self):

@@ -1,6 +1,6 @@
 """A seeded stand-in for the daemon, and for nothing else: real sites, virtual time.
 
-Training adds seeded noise to a tiny model. Signatures, messages, codecs and the mix are real.
+Training adds a drift and seeded noise to a tiny model. Signatures, messages, codecs and the mix are real.
 """
 
 import copy
@@ -41,6 +41,8 @@ LAYOUT = Layout(
     )
 )
 PATIENTS = 50
+DRIFT = 0.5
+"""What all sites learn alike."""
 
 
 @dataclass
@@ -157,8 +159,9 @@ class Node:
                 self.net.send(self, effect.peer, effect.message)
             case effects.Answer():
                 self.answers.append(effect.message)
-            case effects.SendChunk(_, want) if want.blob not in disk.blobs:
+            case effects.SendChunk(peer, want) if want.blob not in disk.blobs:
                 self.soon(events.BlobSpoilt(want.study, want.blob))
+                self.net.send(self, peer, messages.Lack(**want.model_dump(exclude={"kind"})))
             case effects.SendChunk(peer, want):
                 data = disk.blobs[want.blob][want.offset : want.offset + messages.CHUNK]
                 chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)
@@ -199,11 +202,12 @@ class Node:
             return
         self.job = None
         if self.lacks(job.study, [job.base]) or self.broken:
-            self.handle(events.TrainingFailed(job.study, job.round, "the data is gone"))
+            reason = "the data is gone" if self.broken else None
+            self.handle(events.TrainingFailed(job.study, job.round, reason))
             return
         base = np.frombuffer(self.disk.blobs[job.base], np.float32)
         noise = np.random.default_rng(self.net.random.getrandbits(64))
-        delta = noise.standard_normal(len(base), dtype=np.float32)
+        delta = noise.standard_normal(len(base), dtype=np.float32) + DRIFT
         self.trained[job.round] = base + delta
         if self.net.plan.settings.exchange.compression == "none":
             data = codecs.encode_dense(delta)
@@ -224,7 +228,7 @@ class Node:
 
     def mix(self, job):
         if self.lacks(job.study, [b for u in job.updates for b in (u.body.base, u.body.delta.id)]):
-            self.handle(events.MixFailed(job.study, "a file was damaged"))
+            self.handle(events.MixFailed(job.study, None))
             return
         try:
             mixed = self.net.mix(job.updates, self.disk.blobs.__getitem__)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from peerward_protocol import messages
+from peerward_protocol import events, messages
+from peerward_protocol.plan import Layout, Tensor
 from peerward_protocol.records import Admission, Update, read_stored, sign
 from tests.protocol.simulator import Simulation, is_work, mixed_sites
 
@@ -97,3 +98,75 @@ def test_a_site_that_loses_its_blobs_gets_them_back_and_holds_nobody_up(sites, s
     net.finish()
     (result,) = net.model_ids()
     assert result in node.disk.blobs
+
+
+def paced(paces, **settings):
+    net = Simulation(len(paces), propose=False, **settings)
+    for node, pace in zip(net, paces, strict=True):
+        node.pace, node.samples = pace, 1000 if pace else 0
+    net.propose()
+    net.approve(*net.nodes)
+    return net
+
+
+@pytest.mark.parametrize(("wait", "limit"), [(1, 60), ("auto", 40)])
+def test_under_a_time_limit_a_slow_site_publishes_what_it_has_in_every_round(wait, limit):
+    net = paced([40, 40, 1000], wait_minutes=wait)
+    net.finish()
+    assert all(mixed_sites(net, net["a"], number) == set("abc") for number in range(1, 7))
+    first = net["a"].study.rounds[1][net["c"].id].body
+    assert first.seconds == pytest.approx(40 + limit / 2, abs=3)
+    assert first.samples == round(first.seconds)
+
+
+def test_a_site_on_a_slow_line_is_not_late_round_after_round():
+    net = paced([5, 5, 5], rounds=12, wait_minutes=0.2)
+    honest = net["c"].receive
+    net["c"].receive = lambda *said: net["c"].later(9, lambda: honest(*said))
+    net.finish()
+    late = "".join("-x"[outcomes["c"] == "late"] for outcomes in net["a"].outcomes.values())
+    assert "x" in late
+    assert "xx" not in late
+
+
+def test_sites_that_only_reach_two_data_free_ones_finish_when_one_of_those_dies():
+    net = paced([3, 4, 5, 6, 0, 0])
+    net.cut(*"abcd")
+    net.run(rounds=2)
+    net["e"].crash()
+    began = net.now
+    net.finish()
+    assert all(mixed_sites(net, net["a"], number) == set("abcd") for number in range(1, 7))
+    assert len(net.model_ids()) == 1
+    assert not net["f"].trained
+    assert net.now - began < 120, "nobody lingers for a site with no data"
+
+
+def test_sites_with_no_data_make_no_quorum():
+    net = paced([3, 0, 0])
+    net.wait(10)
+    assert net["a"].study.abandoned
+
+
+def test_a_site_with_a_full_disk_holds_nobody_up_and_comes_back():
+    net = paced([5, 5, 5], rounds=30)
+    net.run(rounds=2)
+    net["c"].handle(events.DiskChanged(writable=False))
+    stored = len(net["c"].disk.records)
+    net.run(rounds=4)
+    assert len(net["c"].disk.records) == stored
+    net["c"].handle(events.DiskChanged(writable=True))
+    net.finish()
+    assert all(mixed_sites(net, net["a"], number) == set("abc") for number in range(9, 31))
+
+
+def test_a_cap_slows_what_a_site_fetches_and_no_chunk_comes_twice():
+    layout = Layout(tensors=(Tensor(name="weight", shape=(10, messages.CHUNK // 4)),))
+    net = Simulation(2, rounds=1, layout=layout, propose=False)
+    net["b"].restrict(bytes_a_second=messages.CHUNK / 30)
+    net.propose()
+    net.approve("a", "b")
+    began, first = net.now, net.plan.first_model
+    net.until(lambda: first in net["b"].disk.blobs)
+    assert net.now - began == pytest.approx(9 * 30, abs=5)
+    assert sum(isinstance(m, messages.Chunk) and m.blob == first for *_, m in net.traffic) == 10

@@ -14,7 +14,7 @@ from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import digest
 from tests.protocol.simulator import LAYOUT
 
-SITES = [Identity(bytes([number]) * 32) for number in range(3)]
+SITES = [Identity(bytes([number]) * 32) for number in range(19)]
 SAMPLES = [708, 551, 404]
 
 
@@ -23,11 +23,12 @@ def ramp(step):
     return ((np.arange(LAYOUT.size) * step % 4099 - 2049) / 4096).astype(np.float32)
 
 
-def round_of(bases, deltas, rule="weighted-mean"):
+def round_of(bases, deltas, samples=SAMPLES, **exchange):
+    sites = SITES[: len(bases)]
     blobs = {digest(data): data for data in [*(base.tobytes() for base in bases), *deltas]}
     plan = Plan(
-        settings=StudySettings(name="s", classes=("a", "b"), exchange={"rule": rule}),
-        sites=tuple(site.site for site in SITES),
+        settings=StudySettings(name="s", classes=("a", "b"), exchange=exchange),
+        sites=tuple(site.site for site in sites),
         layout=LAYOUT,
         first_model="0" * 64,
         fixed=Blob(id="0" * 64, size=1),
@@ -40,11 +41,11 @@ def round_of(bases, deltas, rule="weighted-mean"):
             base=model_id(base),
             derivation=(),
             delta=Blob(id=digest(delta), size=len(delta)),
-            samples=samples,
+            samples=count,
             loss=0,
             seconds=1,
         )
-        for base, delta, samples in zip(bases, deltas, SAMPLES, strict=True)
+        for base, delta, count in zip(bases, deltas, samples, strict=True)
     ]
     return plan, list(map(sign, SITES, bodies)), blobs.__getitem__
 
@@ -55,7 +56,7 @@ DELTAS = [ramp(13), ramp(17), ramp(19)]
 
 @pytest.mark.parametrize(("rule", "weights"), [("weighted-mean", SAMPLES), ("mean", [1, 1, 1])])
 def test_the_mix_is_the_mean_of_the_trained_models(rule, weights):
-    mixed = mix(*round_of(BASES, list(map(codecs.encode_dense, DELTAS)), rule)).model
+    mixed = mix(*round_of(BASES, list(map(codecs.encode_dense, DELTAS)), rule=rule)).model
     expected = np.average(np.add(BASES, DELTAS, dtype=np.float64), axis=0, weights=weights)
     np.testing.assert_allclose(mixed, expected, rtol=0, atol=3e-7)
 

@@ -107,8 +107,7 @@ class StudyWork:
         try:
             outcome = await self._run_round(order)
         except (PeerwardError, OSError) as error:
-            reason = self._explain(order.study, error)
-            log.warning("Training failed, and will be tried again: %s", reason)
+            reason = self._explain("Training", order.study, error)
             outcome = events.TrainingFailed(order.study, order.round, reason)
         finally:
             self.activity.pop(order.study, None)
@@ -184,11 +183,13 @@ class StudyWork:
         except BadUpdateError as error:
             outcome = events.MixFailed(order.study, str(error), error.update)
         except (OSError, MemoryError) as error:
-            outcome = events.MixFailed(order.study, self._explain(order.study, error))
-            log.warning("Mixing failed, and will be tried again: %s", outcome.reason)
+            outcome = events.MixFailed(order.study, self._explain("Mixing", order.study, error))
         self._feed(outcome)
 
-    def _explain(self, study: StudyId, error: Exception) -> str:
+    def _explain(self, job: str, study: StudyId, error: Exception) -> str | None:
+        reason = describe(error) if isinstance(error, OSError) else str(error) or "No memory."
+        log.warning("%s failed, and will be tried again: %s", job, reason)
         if isinstance(error, SpoiltError):
             self._feed(events.BlobSpoilt(study, error.blob))
-        return describe(error) if isinstance(error, OSError) else str(error) or "Too little memory."
+            return None
+        return reason
