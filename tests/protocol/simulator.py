@@ -1,6 +1,6 @@
 """A seeded stand-in for the daemon, and for nothing else: real sites, virtual time.
 
-Training adds a drift and seeded noise to a tiny model. Signatures, messages, codecs and the mix are real.
+Training adds seeded noise to a tiny model. Signatures, messages, codecs and the mix are real.
 """
 
 import copy
