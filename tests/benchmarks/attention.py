@@ -58,16 +58,14 @@ NETWORKS = {
 def plant(folder, count, seed, anatomy=1.0):
     """Every second image has a round lesion in a lung. Gives the table and each one's centre.
 
-    All else is dimmed by a factor from `anatomy` to 1. Easy cases get a tiny network started.
+    Below 1, `anatomy` dims all else, so that a tiny network learns the task in seconds.
     """
     folder.mkdir(parents=True, exist_ok=True)
     rng, rows, centres = np.random.default_rng(seed), [("image", "label")], {}
     down, across = np.mgrid[:HEIGHT, :WIDTH]
     for number in range(count):
         name = f"{number:04}.png"
-        picture = rng.uniform(anatomy, 1) * np.asarray(
-            Image.fromarray(radiograph([], rng)).resize((WIDTH, HEIGHT))
-        )
+        picture = anatomy * np.asarray(Image.fromarray(radiograph([], rng)).resize((WIDTH, HEIGHT)))
         if number % 2:
             side = rng.choice([-1, 1]) * rng.uniform(0.17, 0.26)
             centres[name] = y, x = HEIGHT * rng.uniform(0.27, 0.62), WIDTH * (0.5 + side)

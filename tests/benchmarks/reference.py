@@ -20,6 +20,7 @@ classes = ["normal", "bacterial", "viral"]
 [model]
 backbone = "resnet18.a1_in1k"
 image_size = 128
+train = "all"
 [training]
 rounds = 10
 local_epochs = 1

@@ -25,15 +25,15 @@ def write_volume(path, rng, slices=8, opacity=0.0, nodule=None):
     nibabel.save(nibabel.Nifti1Image(voxels, np.diag([2.8, 2.8, 20, 1])), path)
 
 
-def write_cohort(folder, count, slices):
+def write_cohort(folder, count, slices, seed):
     """Those who die have more ground glass, with some overlap. Gives the table."""
     folder.mkdir(parents=True, exist_ok=True)
-    rng, rows = np.random.default_rng(0), [("image", "label", "patient")]
+    rng, rows = np.random.default_rng(seed), [("image", "label", "patient")]
     for number in range(count):
         died = number % 2
         opacity = rng.uniform(0.2, 0.6) if died else rng.uniform(0, 0.3)
         write_volume(folder / f"{number}.nii", rng, slices, opacity)
-        rows.append((f"{number}.nii", "deceased" if died else "alive", f"p{number}"))
+        rows.append((f"{number}.nii", "deceased" if died else "alive", f"p{seed}-{number}"))
     with (folder / "labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return folder / "labels.csv"

@@ -1,7 +1,7 @@
 """Why a model said what it did, and whether it should have been asked at all."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -21,6 +21,9 @@ from peerward_agent.learning.network import Network
 from peerward_agent.learning.overlay import as_png, overlay, side_by_side
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import InputError, PeerwardError
+
+Label = str | Sequence[str | None] | None
+"""The class to explain, for all cases or for each. None stands for a case's likeliest."""
 
 UNLIKE = (
     "does not look like the images that the model was trained on, so its prediction may mean"
@@ -57,16 +60,17 @@ def explain(
     network: Network,
     cases: Cases,
     progress: Progress,
-    label: str | None = None,
+    label: Label = None,
     workers: int | None = None,
 ) -> Iterator[Explanation]:
-    """Each case's evidence for `label`, or else for its likeliest class. In any order."""
+    """Each case's evidence for its class, in any order."""
     settings, device = network.settings, find_hardware().device
-    wanted = None if label is None else _class_number(label, settings.classes)
+    labels = [label] * len(cases) if label is None or isinstance(label, str) else label
+    wanted = [None if name is None else _class_number(name, settings.classes) for name in labels]
     found = []
     for index in range(len(cases)):
         progress("Explaining", index, len(cases))
-        found.append(attention(network, cases, index, device, wanted))
+        found.append(attention(network, cases, index, device, wanted[index]))
     slices = {index: [one.index for one in each.slices] for index, each in enumerate(found)}
     rendering = Rendering.of(settings.data, settings.model.image_size)
     with Decoders(workers) as decoders:
@@ -78,7 +82,7 @@ def explain(
 
 
 def write_overlays(
-    network: Network, cases: Cases, folder: Path, progress: Progress, label: str | None = None
+    network: Network, cases: Cases, folder: Path, progress: Progress, label: Label = None
 ) -> list[Path]:
     """One PNG a case. Numbered in the cases' order, as two folders may hold the same name."""
     stems = (re.sub(r"[^\w.-]+", "_", PurePath(case.image).stem)[-48:] for case in cases)

@@ -61,12 +61,14 @@ class Features:
         """In the images' own folder: it stands for their settings, and is purged as a whole."""
         if not self._network.frozen:
             return
+        bits = torch.finfo(self._hardware.precision).bits
+        name = f"features-{self._network.fingerprint[:20]}-{bits}.sqlite"
         places = defaultdict(list)
         for index in indices:
             places[self.cases[index].pixel_file].append(index)
         for pixels, held in places.items():
             self.cases.pixels(held[:1])  # says so if the folder was purged
-            yield Path(pixels).with_name(f"features-{self._network.fingerprint[:20]}.sqlite"), held
+            yield Path(pixels).with_name(name), held
 
 
 @contextmanager

@@ -1,20 +1,28 @@
-"""Attention rollout (Abnar and Zuidema 2020), weighted by gradients (Chefer et al. 2021).
+"""Attention rollout (Abnar and Zuidema 2020), with gradients to trace the paths to the output.
 
-Attention alone is the same for every class and, in a frozen backbone, for every study. Weighting
-each link by how much it raises the class's score leaves the attention that the head made use of.
+Plain rollout multiplies the blocks' attention, so it is the same for every class and, in a frozen
+backbone, for every study. A link's gradient instead follows its effect through the later blocks to
+one class's score (after Chefer et al. 2021). A patch's value is the sum over all links to it.
 """
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
+from scipy import ndimage
 from timm.models.beit import Beit
 from timm.models.eva import Eva
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
 from peerward_agent.learning.network import Network
+
+_FINE_GRID = 12
+"""From this many patches across, a lone bright one is a side marker, or one of the empty patches
+where a transformer parks its attention, and would drown the findings."""
+_BLUR = 0.7
 
 
 def can_roll_out(backbone: Any) -> bool:
@@ -28,15 +36,17 @@ def rollout(network: Network, image: Tensor, direction: Tensor) -> Tensor:
     with _watching(network.backbone) as weights:
         # Through the image, since a frozen backbone has nothing else that needs a gradient.
         score = network.image_features(image.clone().requires_grad_())[0] @ direction
-    gradients = torch.autograd.grad(score, weights)
-    # Every token starts equal: the gradients already hold how much each one counts.
-    passed = torch.zeros_like(weights[0][0, 0, 0])
-    for weight, gradient in zip(weights[::-1], gradients[::-1], strict=True):
+    received = torch.zeros_like(weights[0][0, 0, 0])
+    for weight, gradient in zip(weights, torch.autograd.grad(score, weights), strict=True):
         # A token's attention adds up to one, so a link helps only if it beats that token's others.
         gain = gradient - (weight * gradient).sum(-1, keepdim=True)
-        passed += (1 + passed) @ (weight * gain)[0].detach().mean(0).clamp(min=0)
-    patches = passed[network.backbone.num_prefix_tokens :]
-    return patches.view(network.backbone.patch_embed.grid_size)
+        received += (weight * gain).detach().sum((0, 1, 2))
+    patches = received[network.backbone.num_prefix_tokens :].cpu().numpy()
+    grid = patches.reshape(network.backbone.patch_embed.grid_size)
+    if len(grid) >= _FINE_GRID:
+        grid = ndimage.gaussian_filter(ndimage.median_filter(grid, 3, mode="mirror"), _BLUR)
+    # The values add up to nothing, so those lone patches also shift all the others.
+    return torch.from_numpy(grid - np.median(grid)).relu()
 
 
 @contextmanager
