@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tests.sites import Sites
+
+# Tests run many small processes at once, whose idle threads would only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -42,14 +42,16 @@ def spoil_deltas(deed):
     honest = StudyWork._run_within_memory
 
     async def run(self, study, job, progress):
-        done, path = await honest(self, study, job, progress), job.folder / "delta"
+        ran, path = await honest(self, study, job, progress), job.folder / "delta"
         sent = codecs.decode(job.plan.layout, path.read_bytes())
         delta = np.zeros(job.plan.layout.size, np.float32)
         delta[sent.where] = sent.values
         with np.errstate(invalid="ignore"):
             data = codecs.encode_sparse(job.plan.layout, DEEDS[deed](delta))
         path.write_bytes(data)
-        return replace(done, delta=Blob(id=digest(data), size=len(data)))
+        return replace(
+            ran, trained=replace(ran.trained, delta=Blob(id=digest(data), size=len(data)))
+        )
 
     StudyWork._run_within_memory = run
 

@@ -7,9 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def move_into_place(source: Path, target: Path) -> None:
-    with source.open("r+b") as file:
+def flush(path: Path) -> None:
+    with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def move_into_place(source: Path, target: Path) -> None:
+    flush(source)
     source.replace(target)
 
 

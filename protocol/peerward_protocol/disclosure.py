@@ -1,7 +1,7 @@
 """The closed list of what leaves a site that comes from its patients, and the gate for it."""
 
 from peerward_protocol.errors import InputError
-from peerward_protocol.records import Approval, Body, Update
+from peerward_protocol.records import Approval, Body, Scores, Update
 
 MINIMUM_PATIENTS = 10
 
@@ -14,6 +14,15 @@ LEAVES: dict[type[Body], tuple[str, ...]] = {
         "Each round, the change that training here made to the model's weights and statistics."
         " A determined site of the study may be able to learn about training images from it.",
         "Each round, the mean training loss over this site's cases, and how long training took.",
+        "With each update, the rounded mean and spread of six traits of the images' texture, by"
+        " which the model warns of unlike images.",
+        "Each round, the number of validation patients and the model's loss, AUC and balanced"
+        " accuracy on them; and, if the plan says so, whether training improved that loss.",
+    ),
+    Scores: (
+        "At the end, the model's AUC, coarse ROC curves and confusion counts on the test patients;"
+        " and counts of cases by class, sex, age band, view, scanner and cause of exclusion."
+        " Whatever rests on fewer than ten patients is withheld.",
     ),
 }
 
@@ -22,7 +31,7 @@ def release(kind: type[Body], patients: int, minimum: int) -> None:
     """Every record passes here before it is signed."""
     if kind in LEAVES and patients < minimum:
         raise InputError(
-            f"After the split and any exclusions, this site has {patients} patients to train on,"
+            f"After the split and any exclusions, this site has {patients} patients to use,"
             f" and it shares nothing that rests on fewer than {minimum}. Approve with more data."
         )
 

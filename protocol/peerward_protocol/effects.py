@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from peerward_protocol.best_round import Best
 from peerward_protocol.messages import Message, Refusal, Want, Welcome
 from peerward_protocol.records import Body, Derivation, Record, Update
 from peerward_protocol.study import Fault
@@ -19,6 +20,7 @@ class Position(Value):
     base: BlobId
     derivation: Derivation = ()
     skipped: int = 0
+    best: Best | None = None
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.messages import Join, Welcome
 from peerward_protocol.plan import Blob, Plan
-from peerward_protocol.records import Approval, AuditHead, Card, Decline
+from peerward_protocol.records import Approval, AuditHead, Card, Decline, Scores
 from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId
 
 
@@ -62,7 +63,7 @@ class Welcomed:
 class Decided:
     """The operator wants this signed. `patients` is how many it rests on."""
 
-    body: Card | Plan | Approval | Decline | AuditHead
+    body: Card | Plan | Approval | Decline | AuditHead | Scores
     patients: int = 0
 
 
@@ -102,11 +103,13 @@ class Trained:
 
     study: StudyId
     round: int
-    delta: Blob
+    delta: Blob | None
+    """None if the plan has sites send only what improves their scores, and this did not."""
     samples: int
     patients: int
     loss: float
     seconds: float
+    validation: ValidationSummary | None = None
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,15 @@ class ExchangeSettings(Value):
         description="How long a round waits for the rest, once a quorum is in.",
         examples=["auto"],
     )
+    only_if_improved: bool = Field(
+        False, description="A site sends an update only if it lowers its own validation loss."
+    )
+    patience: int | None = Field(
+        None,
+        ge=1,
+        description="Stop after so many rounds that do not improve the validation scores.",
+        examples=[5],
+    )
     linger_minutes: float = Field(
         10, ge=0, le=100_000, description="How long a finished site waits for an absent one."
     )
@@ -47,5 +56,10 @@ class ExchangeSettings(Value):
         if self.wary and self.neighbours < 1:
             raise ValueError(
                 '"geometric-median" needs neighbours = 1.0: a draw of a few could be all hostile'
+            )
+        if self.wary and self.only_if_improved:
+            raise ValueError(
+                '"geometric-median" needs only_if_improved = false: the hostile could be the only'
+                " ones to send"
             )
         return self

@@ -16,6 +16,7 @@ from peerward_protocol.records import (
     Decline,
     Final,
     Record,
+    Scores,
     Update,
 )
 from peerward_protocol.roster import Roster
@@ -124,7 +125,9 @@ class Ledger:
                 self.roster.admit(record.author, body)
             case Plan():
                 self.studies[record.id] = Study(cast(Record[Plan], record))
-            case Approval() | Decline() | AuditHead() | Update() | Abstention() | Final():
+            case (
+                Approval() | Decline() | AuditHead() | Update() | Abstention() | Final() | Scores()
+            ):
                 return body.study in self.studies and self.studies[body.study].add(record)
         return True
 
@@ -144,7 +147,7 @@ def place_of(body: Body) -> tuple[str, int]:
             return decisions(body.study), 0
         case AuditHead():  # here, so that it comes back to a site that has left the study too
             return decisions(body.study), 1 + body.entries // 256 % 64
-        case Final():
+        case Final() | Scores():
             return work(body.study), 0
         case Update() | Abstention():
             return work(body.study), body.round

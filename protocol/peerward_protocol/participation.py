@@ -77,7 +77,8 @@ class Participation:
             case BlobSpoilt():
                 self.transfer.spoilt(event.blob)
             case Trained():
-                self.transfer.stored(event.delta.id)
+                if event.delta:
+                    self.transfer.stored(event.delta.id)
                 try:
                     self.rounds.trained(event)
                 except InputError as withheld:
@@ -136,6 +137,8 @@ class Participation:
         study, plan, position = self.study, self.study.plan, self.rounds.position
         dense = plan.layout.dense_bytes
         blobs = {position.base: Wanted(dense, self._me)}
+        if position.best:
+            blobs[position.best.model] = Wanted(dense, self._me)
         for number in range(position.round - KEPT_ROUNDS, study.newest_round + 1):
             for author, update in study.rounds.get(number, {}).items():
                 blobs[update.body.base] = Wanted(dense, author)

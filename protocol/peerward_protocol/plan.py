@@ -57,6 +57,8 @@ class Plan(Value):
     kind: Literal["plan"] = "plan"
     settings: StudySettings
     sites: tuple[SiteId, ...] = Field(min_length=2, max_length=MAX_SITES)
+    test_only: tuple[SiteId, ...] = Field(default=(), max_length=MAX_SITES)
+    """Those of the sites whose patients only test the result."""
     layout: Layout
     first_model: BlobId
     fixed: Blob
@@ -71,6 +73,8 @@ class Plan(Value):
     def _can_be_run(self) -> Self:
         if len(set(self.sites)) < len(self.sites):
             raise ValueError("a site is listed twice")
+        if not set(self.test_only) <= set(self.sites):
+            raise ValueError("a test-only site is not among the sites")
         if self.first_round > self.settings.training.rounds:
             raise ValueError("no round is left")
         if isinstance(self.settings.model.pretrained, str):

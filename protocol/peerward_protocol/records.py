@@ -8,6 +8,7 @@ from pydantic import Field
 
 from peerward_protocol import wire
 from peerward_protocol.addresses import Addresses
+from peerward_protocol.aggregates import FinalSummary, ValidationSummary
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity, verify
 from peerward_protocol.plan import MAX_SITES, Blob, Plan
@@ -70,9 +71,9 @@ class Approval(Value):
     kind: Literal["approval"] = "approval"
     study: StudyId
     samples: Count
-    """None at all for a site that only passes updates on."""
+    """Zero for a site that only tests the result, or only passes updates on."""
     fingerprint: Hex32 | None
-    """Of the approved cases and labels, under a key that only the author has."""
+    """Of the approved cases and labels, if any, under a key that only the author has."""
     terms: Terms = Field(default_factory=Terms)
 
 
@@ -94,6 +95,8 @@ class Update(Value):
     loss: float
     seconds: float = Field(ge=0, le=1e9)
     """How long the training took."""
+    validation: ValidationSummary | None = None
+    """Of the base, which is the last round's model."""
 
 
 class Abstention(Value):
@@ -102,6 +105,7 @@ class Abstention(Value):
     kind: Literal["abstention"] = "abstention"
     study: StudyId
     round: Count = Field(ge=1)
+    validation: ValidationSummary | None = None
 
 
 class Final(Value):
@@ -114,6 +118,16 @@ class Final(Value):
     serial: Count
     closed: bool = False
     """The author has stopped waiting for absent sites."""
+
+
+class Scores(Value):
+    """The result of a study, on the author's own patients."""
+
+    kind: Literal["scores"] = "scores"
+    study: StudyId
+    model: BlobId
+    validation: ValidationSummary | None
+    summary: FinalSummary
 
 
 class AuditHead(Value):
@@ -137,7 +151,7 @@ class Presence(Value):
     stalled: bool
 
 
-_OfStudy = Approval | Decline | AuditHead | Update | Abstention | Final | Presence
+_OfStudy = Approval | Decline | AuditHead | Update | Abstention | Final | Scores | Presence
 Body = Card | Admission | Application | Plan | _OfStudy
 _AnyBody = Annotated[Body, Field(discriminator="kind")]
 B_co = TypeVar("B_co", bound=Body, covariant=True)
@@ -176,6 +190,6 @@ def read_received(raw: bytes) -> Record[Body]:
 def _read_checked(raw: bytes) -> Record[Body]:
     verify(raw[:32].hex(), raw[32:96], _CONTEXT + raw[96:])
     record = read_stored(raw)
-    if len(raw) > SMALL_RECORD and not isinstance(record.body, Plan | Update | Final):
+    if len(raw) > SMALL_RECORD and not isinstance(record.body, Plan | Update | Final | Scores):
         raise PeerError("a record is too large")
     return record

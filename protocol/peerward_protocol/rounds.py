@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from peerward_protocol.attendance import Attendance
+from peerward_protocol.best_round import Best, improves
 from peerward_protocol.deadline import FINISH_AT
 from peerward_protocol.effects import (
     Emit,
@@ -78,10 +79,12 @@ class Rounds:
         if position.round > study.last_round or study.closing():
             self._wait_for(self._ending.advance(position))
         elif not self._mix() and self._due:
-            if ready:
-                self._train()
-            elif position.derivation and self._supply.is_lost(position.base):
+            if self._out_of_patience or (
+                position.derivation and self._supply.is_lost(position.base)
+            ):
                 self._publish(Abstention(study=study.id, round=position.round), 0)
+            elif ready:
+                self._train()
             else:
                 self._wait_for([proposer])
         if self.done:
@@ -105,6 +108,13 @@ class Rounds:
         return self._me in study.trainers and not study.has_signed(self._me, self.position.round)
 
     @property
+    def _out_of_patience(self) -> bool:
+        """Early stopping needs no agreement: once all abstain, the rounds that remain are empty."""
+        patience, best = self._study.plan.settings.exchange.patience, self.position.best
+        # A model is scored in the round after its own, so the last one is still unjudged.
+        return bool(patience and best and self.position.round - 2 - best.round >= patience)
+
+    @property
     def _resting(self) -> bool:
         """Between tries at training. During one, the others wait for this site as usual."""
         return self.trouble is not None and not self._training
@@ -113,18 +123,24 @@ class Rounds:
         if not self._training or result.round != self.position.round:
             return
         self._training, self.trouble, self._rest = False, None, RETRY_AFTER
-        if not self._study.has_signed(self._me, result.round):
-            update = Update(
-                study=self._study.id,
-                round=result.round,
-                base=self.position.base,
-                derivation=self.position.derivation,
-                delta=result.delta,
-                samples=min(result.samples, self._study.approved[self._me].samples),
-                loss=result.loss,
-                seconds=result.seconds,
-            )
-            self._publish(update, result.patients)
+        study, number, validation = self._study, result.round, result.validation
+        if study.has_signed(self._me, number):
+            return
+        if result.delta is None:
+            self._publish(Abstention(study=study.id, round=number, validation=validation), 0)
+            return
+        update = Update(
+            study=study.id,
+            round=number,
+            base=self.position.base,
+            derivation=self.position.derivation,
+            delta=result.delta,
+            samples=min(result.samples, study.approved[self._me].samples),
+            loss=result.loss,
+            seconds=result.seconds,
+            validation=validation,
+        )
+        self._publish(update, result.patients)
 
     def training_failed(self, number: int, reason: str | None) -> None:
         """The others go on without this site, which tries again at growing intervals."""
@@ -231,7 +247,7 @@ class Rounds:
         study = self._study
         skipped = self.position.skipped if study.has_signed(self._me, number) else number
         self.position = Position(
-            round=number + 1, base=model, derivation=derivation, skipped=skipped
+            round=number + 1, base=model, derivation=derivation, skipped=skipped, best=self._best()
         )
         sites = (study.trainers | study.rounds[number].keys()) - passed_over
         outcomes = {site: self._outcome(site, number) for site in sites}
@@ -239,6 +255,13 @@ class Rounds:
         self._emit(StorePosition(study.id, self.position, outcomes))
         if number == study.last_round:
             self.trouble = None
+
+    def _best(self) -> Best | None:
+        """With the base that is about to be left, on which the others have now reported."""
+        scored, best, number = self._study.validation, self.position.best, self.position.round - 1
+        if improves(scored[number], scored[best.round] if best else {}):
+            return Best(round=number, model=self.position.base)
+        return best
 
     def _outcome(self, site: SiteId, number: int) -> Outcome:
         study, derivation = self._study, self.position.derivation

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, cast
 
+from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.errors import PeerError
 from peerward_protocol.plan import Plan
 from peerward_protocol.records import (
@@ -14,6 +15,7 @@ from peerward_protocol.records import (
     Decline,
     Final,
     Record,
+    Scores,
     Update,
 )
 from peerward_protocol.values import BlobId, RecordId, SiteId
@@ -34,7 +36,7 @@ class Study:
         self.members: set[SiteId] = set()
         """The sites that have approved, and have not left."""
         self.trainers: set[SiteId] = set()
-        """The members that have data. Only they are waited for, and count towards a quorum."""
+        """The members that train. Only they are waited for, and count towards a quorum."""
         self.rounds: defaultdict[int, dict[SiteId, Record[Update]]] = defaultdict(dict)
         self.abstained: defaultdict[int, set[SiteId]] = defaultdict(set)
         self.updates: dict[RecordId, Record[Update]] = {}
@@ -42,6 +44,9 @@ class Study:
         """A malformed update is entered once it has been read. Every site finds the same."""
         self.newest_round = 0
         self.finals: dict[SiteId, Record[Final]] = {}
+        self.validation: defaultdict[int, dict[SiteId, ValidationSummary]] = defaultdict(dict)
+        """By the round whose model was scored."""
+        self.scores: defaultdict[BlobId, dict[SiteId, Scores]] = defaultdict(dict)
         self.heads: defaultdict[SiteId, list[Record[AuditHead]]] = defaultdict(list)
         self._listed = frozenset(self.plan.sites)
         self._first_use: dict[tuple[SiteId, BlobId], Record[Update]] = {}
@@ -62,7 +67,7 @@ class Study:
 
     @property
     def abandoned(self) -> bool:
-        """So many declined, left or have no data that no quorum remains."""
+        """So many declined, left or do not train that no quorum remains."""
         return len(self.trainers) + len(self.undecided) < self.quorum
 
     def add(self, record: Record[Body]) -> bool:
@@ -71,6 +76,8 @@ class Study:
         if not self.lists(author):
             raise PeerError("a record's author is not a site of its study")
         match body:
+            case Approval() if body.samples and author in self.plan.test_only:
+                raise PeerError("a site that the plan names as test-only offered to train")
             case Approval():
                 known = self.approved.get(author, body)
                 self.approved[author] = max(known, body, key=lambda approval: approval.samples)
@@ -82,8 +89,12 @@ class Study:
                 self.heads[author].append(cast(Record[AuditHead], record))
             case _ if author not in self.approved:
                 return False
+            case Scores():
+                if not body.summary.fits(self.plan.settings):
+                    raise PeerError("a site's scores are not of this study's classes")
+                self.scores[body.model].setdefault(author, body)
             case _ if not self.approved[author].samples:
-                raise PeerError("a site with no data signed a part in a round")
+                raise PeerError("a site that does not train signed a part in a round")
             case Update():
                 self._add_update(cast(Record[Update], record))
             case Abstention():
@@ -91,6 +102,8 @@ class Study:
                 self.abstained[body.round].add(author)
             case Final():
                 self._add_final(cast(Record[Final], record))
+        if isinstance(body, Update | Abstention) and body.validation:
+            self.validation[body.round - 1].setdefault(author, body.validation)
         return True
 
     def has_signed(self, site: SiteId, number: int) -> bool:
@@ -102,6 +115,9 @@ class Study:
     def sound(self, number: int) -> list[Record[Update]]:
         """The round's updates against which nothing is known."""
         return [update for update in self.rounds[number].values() if update.id not in self.faults]
+
+    def validation_of_result(self, model: BlobId) -> dict[SiteId, ValidationSummary]:
+        return {site: s.validation for site, s in self.scores[model].items() if s.validation}
 
     def updates_of(self, derivation: Iterable[RecordId]) -> list[Record[Update]] | None:
         try:

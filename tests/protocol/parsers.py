@@ -5,6 +5,7 @@ Each runs on into the code that uses what was parsed. `tests/benchmarks/fuzz.py`
 
 import base64
 import copy
+import json
 import zlib
 from contextlib import suppress
 from dataclasses import replace
@@ -12,9 +13,11 @@ from functools import cache
 
 import msgpack
 import numpy as np
+import safetensors.numpy
 
+from peerward_agent.jobs.model_file import read_fixed
 from peerward_protocol import codecs, effects, events, messages, mixing, records
-from peerward_protocol.errors import InputError, PeerError
+from peerward_protocol.errors import InputError, PeerError, PeerwardError
 from peerward_protocol.exchange_settings import ExchangeSettings
 from peerward_protocol.invitation import Invitation
 from peerward_protocol.measures import BadUpdateError
@@ -24,11 +27,32 @@ from peerward_protocol.site import Site, Stored
 from peerward_protocol.values import digest
 from tests.protocol.simulator import LAYOUT, Simulation
 
+VALIDATION = {
+    "cases": 40,
+    "patients": 30,
+    "loss": 0.5,
+    "classes": 2,
+    "auc": 0.9,
+    "balanced_accuracy": 0.8,
+}
+_AUC = {"value": 0.9, "variance": 0.001, "classes": 2}
+_PART = {
+    "cases": 40,
+    "patients": 30,
+    "groups": [{"trait": "sex", "name": "male", "cases": 20, "auc": _AUC}],
+}
+SUMMARY = {
+    "excluded": [{"cause": "unreadable", "images": 12}],
+    **dict.fromkeys(["train", "validation", "test"], _PART),
+    "auc": _AUC,
+    "classes": [{"cases": 20, "auc": _AUC, "roc": [0, 0.5, 1], "confusion": [10, 10]}] * 2,
+}
+
 
 @cache
 def scene():
     """Site a as it was in the last round of a study, and all that was said until the end."""
-    net = Simulation(3, rounds=2, wait_minutes="auto")
+    net = Simulation(3, rounds=2, wait_minutes="auto", patience=1)
     invitation = net["a"].invite()
     net.until(lambda: net["a"].study.has_signed(net["a"].id, 2))
     disk = net["a"].disk.backup()
@@ -98,6 +122,8 @@ def record_examples():
     bodies = [msgpack.unpackb(raw[96:]) for raw in (*net["a"].disk.records, *presence)]
     more = [
         records.Abstention(study=net.study, round=2),
+        records.Scores(study=net.study, model="0" * 64, validation=VALIDATION, summary=SUMMARY),
+        records.Abstention(study=net.study, round=1, validation=VALIDATION),
         records.Decline(study=net.study),
         records.AuditHead(study=net.study, entries=7, head="0" * 64),
     ]
@@ -149,25 +175,53 @@ def invitation_examples():
     return [made.code.encode(), packed[:-4]]
 
 
+def first_model(data):
+    with suppress(PeerwardError):
+        assert all(tensor.nbytes <= len(data) for tensor in read_fixed(data).values())
+
+
+def first_model_examples():
+    tensors = {"mean": np.ones((1, 3), np.float32), "steps": np.array(7), "none": np.ones(0, bool)}
+    return [safetensors.numpy.save(tensors, {"by": "x"})]
+
+
 PARSERS = {
     "message": (message, message_examples),
     "record": (record, record_examples),
     "delta": (delta, delta_examples),
     "invitation": (invitation, invitation_examples),
+    "first-model": (first_model, first_model_examples),
 }
 
 _ODD_VALUES = [
-    *(None, True, "", b"", [], {}, "auto", "0" * 64, "a\0b", "\u202e", "x" * 5000, [[[]]]),
+    *(
+        None,
+        True,
+        "",
+        b"",
+        [],
+        {},
+        "auto",
+        "BF16",
+        "F8_E4M3",
+        "U8",
+        "0" * 64,
+        "a\0b",
+        "\u202e",
+        "x" * 5000,
+        [[[]]],
+    ),
     *(0, 1, 2, 3, -1, 255, 2**31, 2**53 - 1, 2**64 - 1, 0.5, -0.0, 1e-320, 1e308, float("nan")),
 ]
 
 
 def mutate(data, draw, mutate_bytes):
-    """Change one value inside the msgpack, since random bytes seldom get past a schema."""
-    start = draw.choice([0, 1, 4])
+    """Change one value inside the msgpack or JSON, since random bytes seldom get past a schema."""
+    start = draw.choice([0, 1, 4, 8])
+    end = 8 + int.from_bytes(data[:8], "little")
     try:
-        root = [msgpack.unpackb(data[start:])]
-    except (ValueError, msgpack.UnpackException):
+        root = [json.loads(data[8:end]) if start == 8 else msgpack.unpackb(data[start:])]
+    except (ValueError, RecursionError, msgpack.UnpackException):
         return mutate_bytes(data)
     places, pending = [], [root]
     while pending:
@@ -189,4 +243,7 @@ def mutate(data, draw, mutate_bytes):
             del holder[key]
         case _:
             holder[key] = draw.choice(_ODD_VALUES)
+    if start == 8:  # a safetensors header
+        header = json.dumps(root[0], default=repr).encode()
+        return len(header).to_bytes(8, "little") + header + data[end:]
     return data[:start] + msgpack.packb(root[0])

@@ -37,6 +37,11 @@ class Schedule:
         for node in self.nodes:
             node.pace = draw.choice([draw.uniform(1, 5)] * 9 + [draw.uniform(5, 25)])
             node.clock_error = draw.choice([0, 0, draw.uniform(-1e5, 1e9)])
+        self.fine = {"mixed"}
+        if not wary and draw.random() < 0.15:  # as under only_if_improved
+            self.fine.add("abstained")
+            for node in self.nodes:
+                node.improved = lambda _: draw.random() < 0.5
         if self.sites > 3 and draw.random() < 0.2:
             self.nodes[-1].samples = 0
         # Of two outsiders, the plan lists one, who declines.
@@ -186,7 +191,9 @@ class Schedule:
         trainers = {node.name for node in self.staying if node.samples}
         for node in self.staying:
             for number, outcomes in node.outcomes.items():
-                left_out = {name for name in trainers if outcomes.get(name, "mixed") != "mixed"}
+                left_out = {
+                    name for name in trainers if outcomes.get(name, "mixed") not in self.fine
+                }
                 if number >= calm + SETTLING:
                     self.faults["rounds checked"] += 1
                     assert not left_out, f"left out of round {number}: {outcomes}"

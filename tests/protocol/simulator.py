@@ -26,6 +26,7 @@ from peerward_protocol.records import (
     Decline,
     Final,
     Presence,
+    Scores,
     Update,
     read_stored,
     sign,
@@ -75,6 +76,8 @@ class Node:
         self.broken = False
         self.tamper = lambda blob: blob
         self.exits_when_done = False
+        self.validate = lambda number: None
+        self.improved = lambda number: True
         self.clock_error = 0
         self.outcomes = {}
         self.positions, self.trained, self.complaints, self.answers = {}, {}, [], []
@@ -218,7 +221,10 @@ class Node:
         self.disk.residuals[blob.id] = delta
         seconds = self.net.now - self.began
         samples = max(1, round(self.samples * min(1, seconds / self.pace)))
-        self.handle(events.Trained(job.study, job.round, blob, samples, PATIENTS, 1.0, seconds))
+        blob, scored = blob if self.improved(job.round) else None, self.validate(job.round - 1)
+        self.handle(
+            events.Trained(job.study, job.round, blob, samples, PATIENTS, 1.0, seconds, scored)
+        )
 
     def lacks(self, study, blobs):
         lost = [blob for blob in blobs if blob not in self.disk.blobs]
@@ -417,7 +423,8 @@ def is_work(message):
     if isinstance(message, messages.Chunk):
         return True
     return any(
-        isinstance(r.body, Update | Abstention | Final | Presence) for r in records_in(message)
+        isinstance(r.body, Update | Abstention | Final | Scores | Presence)
+        for r in records_in(message)
     )
 
 

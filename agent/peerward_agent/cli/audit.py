@@ -81,6 +81,10 @@ def _deed(entry: dict[str, Any]) -> str:
             )
         case "signed final":
             return f"{site} signed model {entry['model'][:12]} as the result"
+        case "signed scores":
+            return f"{site} signed its scores of model {entry['model'][:12]}"
+        case "signed abstention":
+            return f"{site} signed that it has no update in round {entry['round']}"
         case "sent" if entry["what"] == "update":
             return f"Sent the update of round {entry['round']} by {site}"
         case "sent":

@@ -12,6 +12,7 @@ from peerward_agent.cli.model_use import (
     Prevalence,
     Sensitivity,
     Validation,
+    Which,
     using,
     which,
     writable,
@@ -39,6 +40,7 @@ def evaluate(
             "--cases", metavar="FILE.csv", help="Also write each case, with its patient's id."
         ),
     ] = None,
+    variant: Which = "federated",
     prevalence: Prevalence = None,
     sensitivity: Sensitivity = None,
     validation: Validation = None,
@@ -59,7 +61,7 @@ def evaluate(
     for path, other in (out, by_case), (by_case, None):
         if path:
             writable(path, Path(model), data, validation, other)
-    with using(home, model) as used:
+    with using(home, model, variant) as used:
         used.recalibrate(fit_on, prevalence, sensitivity)
         cases, findings = used.read(source, "test")
         if used.validation:

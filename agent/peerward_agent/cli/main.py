@@ -14,6 +14,7 @@ from peerward_agent.cli import (
     exclude,
     models,
     peers,
+    report,
     simulate,
     site,
     study,
@@ -34,7 +35,7 @@ app = typer.Typer(
 for command in (
     *(simulate.demo, simulate.simulate),
     *(site.init, site.invite, site.join, site.run, site.status, doctor.doctor),
-    *(models.export, models.predict, evaluate.evaluate),
+    *(models.export, models.predict, evaluate.evaluate, report.report),
 ):
     app.command()(command)
 data.app.command()(exclude.exclude)

@@ -14,6 +14,7 @@ from peerward_agent.cli.asking import ask
 from peerward_agent.cli.output import note, progress_bars
 from peerward_agent.places import has_site, home_folder
 from peerward_agent.progress import Progress
+from peerward_agent.variants import IN_WORDS, Variant
 from peerward_protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +28,13 @@ if TYPE_CHECKING:
 CAUTION = "For research only: Peerward is not a medical device."
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A study, or an exported file.")]
+Which = Annotated[
+    Variant,
+    typer.Option(
+        "--model",
+        help="Of a study: the shared model, its best round's, this site's alone, or tuned here.",
+    ),
+]
 Prevalence = Annotated[
     list[str] | None,
     typer.Option(
@@ -77,7 +85,8 @@ class ModelInUse:
         from peerward_agent.jobs.labelled import read_labelled
 
         settings, name = self.file.about.settings, source.path.name
-        cases, findings = read_labelled(source, settings, use, self.scratch, self.progress)
+        cache, out = self.scratch / f"{use}-cache", self.scratch / f"{use}-cases"
+        cases, findings = read_labelled(source, settings, use, cache, out, self.progress)
         if findings.skipped:
             note(f"{name}: skipped {len(findings.skipped):,}, which `peerward data check` lists.")
         for warning in findings.warnings:
@@ -119,36 +128,42 @@ class ModelInUse:
     def _raw(self, cases: "Cases") -> "Predictions":
         from peerward_agent.jobs.predict import predict
 
-        return predict(self._network, cases, self.file.about.settings.multi_label, self.progress)
+        return predict(self.network, cases, self.file.about.settings.multi_label, self.progress)
 
     @cached_property
-    def _network(self) -> "Network":
+    def network(self) -> "Network":
         from peerward_agent.jobs.predict import open_network
 
         return open_network(self.file)
 
 
 @contextmanager
-def using(home: Path | None, model: str) -> Iterator[ModelInUse]:
+def using(home: Path | None, model: str, variant: Variant) -> Iterator[ModelInUse]:
     """Images that are read meanwhile are deleted at the end."""
     from peerward_agent.control.requests import Export
     from peerward_agent.jobs.model_file import read_model
 
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,
+        progress_bars() as progress,
+    ):
         path, study = Path(model), None
         if not path.is_file():
             if model.endswith(".safetensors") or not has_site(home_folder(home)):
                 raise InputError(f"There is no model file {model}, nor a study of that name here.")
             path = Path(name, "model").absolute()
-            study = ask(home, Export(study=model, out=path))
-        with progress_bars() as progress:
-            yield ModelInUse(read_model(path), study, Path(name), progress)
+            study = ask(home, Export(study=model, out=path, variant=variant), progress)
+        elif variant != "federated":
+            raise InputError("--model chooses among a study's models. A file holds just one.")
+        yield ModelInUse(read_model(path), study, Path(name), progress)
 
 
 def which(model: ModelInUse) -> str:
     about, rounds = model.file.about, model.file.about.settings.training.rounds
     final = model.study["state"] == "done" if model.study else about.round == rounds
     named = f"model {about.model_id[:12]} of {about.settings.name}"
+    if about.variant != "federated":
+        return f"{named}, {IN_WORDS[about.variant]} (round {about.round} of {rounds})"
     unfinished = "" if final else ", which is not the final one"
     return f"{named}, after round {about.round} of {rounds}{unfinished}"
 

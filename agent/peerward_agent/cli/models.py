@@ -1,6 +1,7 @@
 """Taking a model out of a study, and running it."""
 
 import sys
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ from peerward_agent.cli.model_use import (
     Prevalence,
     Sensitivity,
     Validation,
+    Which,
     using,
     which,
     writable,
@@ -26,7 +28,11 @@ from peerward_protocol.errors import InputError
 def export(
     model: Model,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
-    file_format: Annotated[Literal["safetensors"], typer.Option("--format")] = "safetensors",
+    file_format: Annotated[
+        Literal["safetensors", "onnx"] | None,
+        typer.Option("--format", help="By the file's ending, if left out."),
+    ] = None,
+    variant: Which = "federated",
     prevalence: Prevalence = None,
     sensitivity: Sensitivity = None,
     validation: Validation = None,
@@ -40,10 +46,17 @@ def export(
     from peerward_agent.jobs.model_file import save_model
 
     fit_on = data_source(validation, images, columns, labels) if validation else None
-    with using(home, model) as used:
-        card = writable(out, validation).with_name(f"{out.stem}.card.md")
+    with using(home, model, variant) as used:
+        card = writable(out, validation, Path(model) if file_format == "onnx" else None).with_name(
+            f"{out.stem}.card.md"
+        )
         used.recalibrate(fit_on, prevalence, sensitivity)
-    save_model(used.file, out)
+    if (file_format or out.suffix.lower().removeprefix(".")) == "onnx":
+        from peerward_agent.jobs.onnx_file import write_onnx
+
+        write_onnx(used.network, used.file.about, out)
+    else:
+        save_model(used.file, out)
     with replacing(card) as path:
         path.write_text(used.file.about.card, encoding="utf-8")
     print_result(
@@ -61,6 +74,10 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Standard output, if left out.")
     ] = None,
+    explain: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write each image with its attention map.")
+    ] = None,
+    variant: Which = "federated",
     prevalence: Prevalence = None,
     sensitivity: Sensitivity = None,
     validation: Validation = None,
@@ -78,7 +95,9 @@ def predict(
     fit_on = data_source(validation, images, columns, labels) if validation else None
     if out:
         writable(out, Path(model), validation, *inputs)
-    with using(home, model) as used:
+    if explain and explain.exists() and not explain.is_dir():
+        raise InputError(f"{explain} is a file. Give --explain a folder.")
+    with using(home, model, variant) as used:
         if used.study:
             note(f"Using {which(used)}.")
         used.recalibrate(fit_on, prevalence, sensitivity)
@@ -90,13 +109,33 @@ def predict(
             note(f"Skipped {each.image}: {each.reason}")
         if not cases:
             raise InputError("None of the inputs holds an image that can be read.")
-        rows = prediction_rows(cases, used.predict(cases))
+        from peerward_agent.jobs.explain import UNLIKE, unlike_training, write_overlays
+
+        predictions = used.predict(cases)
+        rows = prediction_rows(cases, predictions)
+        unlike = list(
+            compress((case.image for case in cases), unlike_training(used.network, cases))
+        )
+        maps = []
+        if explain:
+            maps = write_overlays(used.network, cases, explain, used.progress)
+            note(f"Wrote {len(maps):,} attention maps to {explain}.")
+    for image in unlike:
+        note(f"Warning: {image} {UNLIKE}")
     if out:
         save_csv(as_lines(rows), out)
         note(f"Wrote {out}: {len(rows):,} predicted, {len(skipped):,} skipped.")
     if as_json:
         left_out = [each.model_dump() for each in skipped]
-        print_json(used.as_json() | {"predictions": rows, "skipped": left_out})
+        print_json(
+            used.as_json()
+            | {
+                "predictions": rows,
+                "skipped": left_out,
+                "unlike_training": unlike,
+                "maps": list(map(str, maps)),
+            }
+        )
     elif not out:
         write_csv(as_lines(rows), sys.stdout)
     note(f"{CAUTION} {used.describe_calibration()}")

@@ -26,14 +26,17 @@ def demo(
     """Train across three sites, on synthetic chest images. Needs no download."""
     from peerward_agent.cli.live import live_display
     from peerward_agent.harness import simulation
-    from peerward_agent.harness.demo import prepare_demo
+    from peerward_agent.harness.demo import explain_one, prepare_demo
 
     note("Three sites train one model over encrypted links. All images are synthetic.")
     with live_display() as display:
         job = prepare_demo(_folder(out), compare, display.progress)
         results = simulation.simulate(job, display)
-    _print_results(results, out, as_json)
-    note(f"\nTry: peerward predict {out / 'model.safetensors'} {out / 'synthetic' / 'test'}")
+        shown = explain_one(job, display.progress)
+    _print_results(results | {"attention_map": str(shown)}, out, as_json)
+    note(
+        f"Map:    {shown}\n\nTry: peerward predict {out / 'model.safetensors'} {out / 'synthetic' / 'test'}"
+    )
 
 
 def simulate(

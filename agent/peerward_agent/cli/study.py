@@ -36,11 +36,17 @@ Until = Annotated[
 
 
 @app.command()
-def new(home: Home = None, as_json: Json = False) -> None:
+def new(
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start from a published method's settings.")
+    ] = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
     """Print a commented study file."""
     from peerward_agent.study_file import example_study_file
 
-    text = example_study_file()
+    text = example_study_file(recipe)
     print_result(as_json, {"text": text}, text)
 
 
@@ -52,6 +58,9 @@ def propose(
     no_data: NoData = False,
     sites: Annotated[
         str, typer.Option(metavar="NAME,NAME", help="Who takes part. The whole roster if left out.")
+    ] = "",
+    test_sites: Annotated[
+        str, typer.Option(metavar="NAME,NAME", help="Sites whose patients only test the result.")
     ] = "",
     images: Images = None,
     columns: Columns = None,
@@ -72,11 +81,12 @@ def propose(
         settings=read_study_file(file),
         source=_source(data, no_data, images, columns, labels),
         sites=_names(sites),
+        test_sites=_names(test_sites),
     )
     _explain(ask_showing_progress(home, draft))
     if sys.stdin.isatty():
         confirm(context, "Propose it?")
-    request = Propose(settings=draft.settings, source=draft.source, sites=draft.sites, terms=terms)
+    request = Propose(**{key: value for key, value in draft if key != "kind"}, terms=terms)
     _print_decision(ask_showing_progress(home, request)["study"], "Proposed", as_json)
 
 
@@ -86,6 +96,9 @@ def approve(
     study: StudyName,
     data: Data = None,
     no_data: NoData = False,
+    test_only: Annotated[
+        bool, typer.Option("--test-only", help="Train on none of DATA, and test the result on it.")
+    ] = False,
     images: Images = None,
     columns: Columns = None,
     labels: Labels = None,
@@ -100,10 +113,12 @@ def approve(
     from peerward_agent.control.requests import Approve, Review
 
     source, terms = _source(data, no_data, images, columns, labels), _terms(by, ethics, until)
-    reply = ask_showing_progress(home, Review(study=study, source=source))
+    if test_only and no_data:
+        raise InputError("--test-only needs --data DATA to test on.")
+    reply = ask_showing_progress(home, Review(study=study, source=source, test_only=test_only))
     _explain(reply)
     confirm(context, "Take part in this study?")
-    request = Approve(study=reply["study"]["id"], source=source, terms=terms)
+    request = Approve(study=reply["study"]["id"], source=source, test_only=test_only, terms=terms)
     reply = ask_showing_progress(home, request)
     _print_decision(reply["study"], "Approved", as_json)
 

@@ -45,7 +45,12 @@ def _print_participation(sites: list[dict[str, Any]]) -> None:
 
 def approval_in_words(approval: dict[str, Any]) -> str:
     samples, until = approval["samples"], approval["until"]
-    data = f" with {samples:,} cases" if samples else " with no data, to see and pass on updates"
+    data = (
+        " to test the result"
+        if approval["fingerprint"]
+        else " with no data, to see and pass on updates"
+    )
+    data = f" with {samples:,} cases" if samples else data
     terms = {
         "by": approval["by"],
         "ethics reference": approval["ethics"],
@@ -72,6 +77,7 @@ def plan_in_words(study: dict[str, Any]) -> str:
     lines += ["", "Sites:"]
     for site in study["sites"]:
         cases = approval_in_words(site) if "samples" in site else ""
+        cases += ", test-only by the plan" if site["test_only"] else ""
         lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
     lines += [
         "",
@@ -92,7 +98,13 @@ def print_history(history: list[dict[str, Any]]) -> None:
             shown(entry["seconds"], ".1f"),
             shown(entry["update_bytes"], ","),
             ", ".join(f"{site} {loss:.3f}" for site, loss in sorted(entry["loss"].items())),
+            ", ".join(
+                f"{site} {shown(scores['auc'], '.3f') or 'undefined'}"
+                for site, scores in sorted(entry["validation"].items())
+            ),
         )
         for entry in history
     )
-    print_table(("Round", "Model", "Seconds", "Update bytes", "Training loss"), rows)
+    print_table(
+        ("Round", "Model", "Seconds", "Update bytes", "Training loss", "Validation AUC"), rows
+    )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from peerward_agent.imaging.source import DataSource
+from peerward_agent.variants import Variant
 from peerward_protocol.addresses import Address
 from peerward_protocol.records import Terms
 from peerward_protocol.settings import StudySettings
@@ -46,6 +47,7 @@ class Rehearse(Value):
     settings: StudySettings
     source: DataSource | None
     sites: tuple[str, ...] = ()
+    test_sites: tuple[str, ...] = ()
 
 
 class WarmUp(Value):
@@ -62,6 +64,7 @@ class Propose(Value):
     settings: StudySettings
     source: DataSource | None
     sites: tuple[str, ...] = ()
+    test_sites: tuple[str, ...] = ()
     terms: Terms = Field(default_factory=Terms)
     nonce: Hex32 = Field(default_factory=lambda: secrets.token_hex(32))
 
@@ -78,6 +81,7 @@ class Review(Value):
     study: str
     source: DataSource | None
     """None for a site that only passes updates on."""
+    test_only: bool = False
 
 
 class Approve(Value):
@@ -85,6 +89,7 @@ class Approve(Value):
     study: str
     source: DataSource | None
     """None for a site that only passes updates on."""
+    test_only: bool = False
     terms: Terms = Field(default_factory=Terms)
 
 
@@ -128,6 +133,16 @@ class Export(Value):
     kind: Literal["export"] = "export"
     study: str
     out: Path
+    variant: Variant = "federated"
+    recalibrate: bool = True
+    """On this site's validation patients."""
+
+
+class Report(Value):
+    kind: Literal["report"] = "report"
+    study: str
+    out: Path
+    compare: bool = True
 
 
 class Exclude(Value):
@@ -163,6 +178,7 @@ Request = (
     | Purge
     | RemovePeer
     | Export
+    | Report
     | Exclude
     | ShowAudit
     | VerifyAudit

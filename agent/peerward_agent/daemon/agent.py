@@ -43,6 +43,7 @@ class Agent:
         self.worker = Worker(threads)
         self.work = StudyWork(home, self.site.ledger, self.worker, self.feed, self.spawn)
         self.auditor = Auditor(home.db, self.site)
+        self.scoring = asyncio.Lock()
         self.disk_trouble: str | None = None
         self.links: Links | None = None
         self.complaints: dict[SiteId, str] = {}
@@ -112,7 +113,7 @@ class Agent:
         self.feed(events.Restricted(config.paused, config.removed, rate))
 
     def take_stock(self) -> None:
-        """With no daemon, work out where each study stands, as a command's last step."""
+        """With no daemon, work out where each study stands. No event is taken after that."""
         if self.links is None:
             self.site.handle(_now())
             self.stop()  # memory is now ahead of the disk
@@ -206,6 +207,8 @@ class Agent:
         plan = self.site.ledger.studies[study].plan
         if blob in (plan.first_model, plan.fixed.id):
             self.first_model_bytes[direction] += size
+        else:
+            self.work.traffic[study, direction] += size
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

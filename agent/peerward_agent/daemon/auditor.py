@@ -14,6 +14,7 @@ from peerward_protocol.records import (
     Decline,
     Final,
     Record,
+    Scores,
     Update,
 )
 from peerward_protocol.site import Site
@@ -53,12 +54,12 @@ class Auditor:
                 to = {"to": self._all_named(set(study.plan.sites) - {author})} if own else {}
                 event = "approved" if isinstance(body, Approval) else "declined or left"
                 self.note(event, body.study, **common, **said, **to)
-            case Update() | Abstention() | Final() if own:
+            case Update() | Abstention() | Final() | Scores() if own:
                 study = self._ledger.studies[body.study]
                 said = body.model_dump(exclude={"kind", "study", "derivation"})
                 to = {"to": self._all_named(study.members - {author})}
                 self.note(f"signed {body.kind}", body.study, **common, **said, **to)
-        if own and isinstance(body, Approval | Decline | Final):
+        if own and isinstance(body, Approval | Decline | Final | Scores):
             self._signed_at.pop(body.study, None)
 
     def note_sending(self, study: Study, blob: BlobId, peer: SiteId) -> None:

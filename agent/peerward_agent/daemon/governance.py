@@ -13,6 +13,7 @@ from peerward_agent.daemon.membership import find_peer
 from peerward_agent.daemon.studies import check_sites, find_listed, sign_plan
 from peerward_agent.daemon.views import CLOSURES, describe_study
 from peerward_agent.files import replacing
+from peerward_agent.jobs.score_requests import TEST
 from peerward_agent.places import cache_folder
 from peerward_agent.progress import Progress
 from peerward_protocol import events
@@ -122,6 +123,8 @@ async def purge(agent: Agent, request: requests.Purge, progress: Progress) -> di
     for each in family:
         agent.home.cases(each.id).unlink(missing_ok=True)
         agent.home.blobs(each.id).delete_residuals()
+        for predictions in agent.home.results(each.id).glob(f"*/{TEST}"):
+            predictions.unlink()
     agent.auditor.note("purged its cases and images", study.id)
     return shown | {"images_kept_for": sorted({other.name for other in sharing})}
 
@@ -145,7 +148,9 @@ async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], non
     if position and position.round > study.last_round:
         raise InputError(f'"{study.name}" has no round left.')
     changes: dict[str, Any] = {"follows": study.id, "nonce": nonce}
-    changes["sites"] = check_sites(sites, study.plan.settings)
+    test_only = tuple(site for site in study.plan.test_only if site in sites)
+    check_sites(sites - set(test_only), study.plan.settings)
+    changes |= {"sites": tuple(sorted(sites)), "test_only": test_only}
     if position:
         changes |= {"first_model": position.base, "first_round": position.round}
     plan, blobs = Plan(**dict(study.plan) | changes), agent.home.blobs(study.id)
@@ -155,9 +160,11 @@ async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], non
         for blob in plan.first_model, plan.fixed.id:
             await asyncio.to_thread((folder / blob).write_bytes, blobs.read(blob))
         successor = await sign_plan(agent, plan, folder)
-    if agent.site.id in study.trainers:
-        with replacing(agent.home.cases(successor.id), private=True) as path:
-            path.write_bytes(agent.home.cases(study.id).read_bytes())
+    for file in (
+        (agent.home.exclusions, agent.home.cases) if agent.home.cases(study.id).exists() else ()
+    ):
+        with replacing(file(successor.id), private=True) as path:
+            path.write_bytes(file(study.id).read_bytes())
     approval = study.approved[agent.site.id].model_copy(update={"study": successor.id})
     agent.feed(events.Decided(approval, agent.site.minimum_patients))  # as when first approved
     return successor

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.daemon import audit, doctor, governance, membership, studies, views
+from peerward_agent.daemon import audit, doctor, governance, membership, results, studies, views
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress
@@ -23,7 +23,8 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Review: studies.review,
     requests.Approve: studies.approve,
     requests.Decline: studies.decline,
-    requests.Export: studies.export,
+    requests.Export: results.export,
+    requests.Report: results.report,
     requests.Exclude: governance.exclude,
     requests.Leave: governance.leave,
     requests.Pause: governance.pause,

@@ -6,12 +6,14 @@ import math
 import os
 import signal
 import threading
+import time
 from dataclasses import dataclass
 from typing import Any
 
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.control_server import serve_control
 from peerward_agent.daemon.membership import addresses_of_peer, refresh_card
+from peerward_agent.daemon.scoring import share_scores, yet_to_score
 from peerward_agent.daemon.studies import find_listed
 from peerward_agent.daemon.views import describe_site, summarise_study
 from peerward_agent.network.links import Links
@@ -50,6 +52,7 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
         agent.spawn(_discover(agent, links, found))
     if options.until_done:
         agent.spawn(_stop_when_done(agent, options.until_done))
+    agent.spawn(share_scores(agent))
     agent.spawn(serve_control(agent))
     where = f"listening on {config.listen}" if config.listen else "dialling out only"
     through = f", with the proxy {config.proxy}" if config.proxy else ""
@@ -105,6 +108,10 @@ async def _stop_when_done(agent: Agent, name: str) -> None:
             study = replacement
         elif study.abandoned or summary["state"] == "left":
             raise PeerwardError(f'"{study.name}" will not finish here. {summary["detail"]}')
+        await asyncio.sleep(TICK)
+    # A test-only site may still need the model from here, and each site wants the others' scores.
+    patience = time.monotonic() + 60 * study.plan.settings.exchange.linger_minutes
+    while yet_to_score(agent, study) and time.monotonic() < patience:  # noqa: ASYNC110
         await asyncio.sleep(TICK)
     for _ in range(int(LAST_WORDS / TICK)):
         if agent.site.settled(study.id):

@@ -1,6 +1,7 @@
-"""Requests that propose, decide on and take the result of a study."""
+"""Requests that propose a study, and decide on one."""
 
 import asyncio
+import json
 from collections.abc import Set
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.views import describe_plan, describe_study
-from peerward_agent.files import move_into_place
+from peerward_agent.files import move_into_place, replacing
 from peerward_agent.imaging.source import DataSource, Findings
-from peerward_agent.jobs.requests import LayOutNetwork, MakeFirstModel, PrepareCases
+from peerward_agent.jobs.requests import Job, LayOutNetwork, MakeFirstModel, PrepareCases
+from peerward_agent.jobs.score_requests import PrepareTestCases
 from peerward_agent.places import cache_folder
 from peerward_agent.progress import Progress
-from peerward_agent.store.blobs import SpoiltError
 from peerward_protocol import events
 from peerward_protocol.disclosure import release
 from peerward_protocol.errors import InputError
@@ -26,12 +27,17 @@ from peerward_protocol.values import SiteId
 
 PLAN_ON_ITS_WAY = 10.0
 
+Sites = tuple[SiteId, ...]
+
 
 async def rehearse(agent: Agent, request: requests.Rehearse, progress: Progress) -> dict[str, Any]:
-    sites = _sites_of(agent, request)
+    sites, test_only = _sites_of(agent, request)
     with agent.home.scratch() as folder:
-        findings = await _prepare(agent, request.source, request.settings, folder, progress)
-    draft = describe_plan(agent, request.settings, agent.site.id, dict.fromkeys(sites, "undecided"))
+        findings = await _prepare(
+            agent, request.source, agent.site.id in test_only, request.settings, folder, progress
+        )
+    undecided = dict.fromkeys(sites, "undecided")
+    draft = describe_plan(agent, request.settings, agent.site.id, undecided, test_only)
     return _reply(draft, findings)
 
 
@@ -42,14 +48,17 @@ async def warm_up(agent: Agent, request: requests.WarmUp, progress: Progress) ->
 async def propose(agent: Agent, request: requests.Propose, progress: Progress) -> dict[str, Any]:
     settings, studies = request.settings, agent.site.ledger.studies
     made = next((s for s in studies.values() if s.plan.nonce == request.nonce), None)
-    sites = made.plan.sites if made else _sites_of(agent, request)
+    sites, test_only = (made.plan.sites, made.plan.test_only) if made else _sites_of(agent, request)
     with agent.home.scratch() as folder:
-        findings = await _prepare(agent, request.source, settings, folder, progress)
+        findings = await _prepare(
+            agent, request.source, agent.site.id in test_only, settings, folder, progress
+        )
         if not made:
             first = await agent.worker.run(MakeFirstModel(settings, folder), progress)
             plan = Plan(
                 settings=settings.starting_from(bool(settings.model.pretrained)),
                 sites=sites,
+                test_only=test_only,
                 layout=first.layout,
                 first_model=first.model,
                 fixed=first.fixed,
@@ -72,7 +81,10 @@ async def sign_plan(agent: Agent, plan: Plan, folder: Path) -> Study:
 async def review(agent: Agent, request: requests.Review, progress: Progress) -> dict[str, Any]:
     study = await _open_to_decide(agent, request.study)
     with agent.home.scratch() as folder:
-        findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
+        tests = request.test_only or agent.site.id in study.plan.test_only
+        findings = await _prepare(
+            agent, request.source, tests, study.plan.settings, folder, progress
+        )
     return _reply(describe_study(agent, study), findings)
 
 
@@ -80,7 +92,10 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
     """Approving again replaces the site's data from the next round on, but not its weight."""
     study = await _open_to_decide(agent, request.study)
     with agent.home.scratch() as folder:
-        findings = await _prepare(agent, request.source, study.plan.settings, folder, progress)
+        tests = request.test_only or agent.site.id in study.plan.test_only
+        findings = await _prepare(
+            agent, request.source, tests, study.plan.settings, folder, progress
+        )
         settings = study.plan.settings
         if (
             findings
@@ -105,46 +120,34 @@ async def show(agent: Agent, request: requests.Show, progress: Progress) -> dict
     return describe_study(agent, agent.site.ledger.find_study(request.study))
 
 
-async def export(agent: Agent, request: requests.Export, progress: Progress) -> dict[str, Any]:
-    from peerward_agent.jobs.model_file import About, write_model
-
-    study = agent.site.ledger.find_study(request.study)
-    position = agent.home.db.positions().get(study.id)
-    if position is None:
-        raise InputError(f'"{study.name}" has not finished a round at this site, so has no model.')
-    plan, blobs = study.plan, agent.home.blobs(study.id)
-    about = About(
-        study=study.id, round=position.round - 1, model_id=position.base, settings=plan.settings
-    )
-    try:
-        fixed, model = [
-            await asyncio.to_thread(blobs.read, b) for b in (plan.fixed.id, position.base)
-        ]
-    except SpoiltError as error:
-        agent.feed(events.BlobSpoilt(study.id, error.blob))
-        raise
-    agent.auditor.note("exported or used the model", study.id, model=position.base)
-    await asyncio.to_thread(write_model, plan, about, fixed, model, request.out)
-    return describe_study(agent, study) | {"rounds_done": about.round, "model_id": about.model_id}
-
-
-def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tuple[SiteId, ...]:
-    """The sites of a proposal, if it can be made."""
+def _sites_of(agent: Agent, request: requests.Propose | requests.Rehearse) -> tuple[Sites, Sites]:
+    """The sites of a proposal, and those of them that only test, if it can be made."""
     name = request.settings.name
     if any(s.name.casefold() == name.casefold() for s in agent.site.ledger.studies.values()):
         raise InputError(f'There is a study "{name}" already. Give this one another name.')
     named = [agent.roster.find(name) for name in request.sites]
-    return check_sites({agent.site.id, *(named or agent.roster.peers)}, request.settings)
+    test_only = {agent.roster.find(name) for name in request.test_sites}
+    sites = {agent.site.id, *(named or agent.roster.peers), *test_only}
+    check_sites(sites - test_only, request.settings)
+    return tuple(sorted(sites)), tuple(sorted(test_only))
 
 
-def check_sites(sites: Set[SiteId], settings: StudySettings) -> tuple[SiteId, ...]:
+def check_sites(sites: Set[SiteId], settings: StudySettings) -> None:
+    """Given those that may train."""
     if len(sites) < 2:
-        raise InputError("A study needs two sites or more. Add one with `peerward invite`.")
+        raise InputError(
+            "A study needs two sites or more that train. Add one with `peerward invite`."
+        )
     if settings.exchange.wary and len(sites) < 3:
         raise InputError('"geometric-median" needs three sites or more: two have no majority.')
     if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
-    return tuple(sorted(sites))
+    validates = settings.data.split[1] > 0
+    if (settings.exchange.only_if_improved or settings.exchange.patience) and not validates:
+        raise InputError(
+            "exchange.only_if_improved and exchange.patience go by validation patients. Give"
+            " data.split a share for them."
+        )
 
 
 async def find_listed(agent: Agent, name: str, patience: float = PLAN_ON_ITS_WAY) -> Study:
@@ -178,6 +181,7 @@ async def _open_to_decide(agent: Agent, name: str) -> Study:
 async def _prepare(
     agent: Agent,
     source: DataSource | None,
+    test_only: bool,
     settings: StudySettings,
     folder: Path,
     progress: Progress,
@@ -186,9 +190,15 @@ async def _prepare(
         return None
     cache, out = cache_folder(agent.home.folder), folder / "cases"
     excluded = agent.home.db.config.excluded_patients
-    job = PrepareCases(source, settings, cache, out, agent.worker.threads, excluded)
+    job: Job[Findings] = PrepareCases(source, settings, cache, out, agent.worker.threads, excluded)
+    if test_only:
+        job = PrepareTestCases(source, settings, cache, out, excluded)
     findings = await agent.worker.run(job, progress)
-    release(Approval, findings.train_patients, agent.site.minimum_patients)
+    release(
+        Approval,
+        findings.patients if test_only else findings.train_patients,
+        agent.site.minimum_patients,
+    )
     return findings
 
 
@@ -201,22 +211,31 @@ async def _sign_approval(
         raise InputError(
             "The terms of an approval cannot be changed. To stop sooner, pause or leave the study."
         )
-    if approved and bool(approved.samples) != bool(findings):
-        raise InputError(
-            f'This site approved "{study.name}" {"with" if approved.samples else "without"} data.'
-            " To change that, have another site propose `study amend`, and approve it anew."
-        )
     samples, patients, fingerprint = 0, 0, None
     if findings:
         samples, patients = findings.train_cases, findings.train_patients
         fingerprint = agent.site.identity.fingerprint(findings.contents.encode())
+    if approved and (was := _part_of(approved.samples, approved.fingerprint)) != _part_of(
+        samples, fingerprint
+    ):
+        raise InputError(
+            f'This site approved "{study.name}" {was}. To change that, have another site propose'
+            " `study amend`, and approve it anew."
+        )
+    if findings:
         if approved:
             agent.auditor.note("replaced its data", study.id, fingerprint=fingerprint)
+        with replacing(agent.home.exclusions(study.id)) as path:
+            path.write_text(json.dumps(findings.excluded), encoding="utf-8")
         move_into_place(folder / "cases", agent.home.cases(study.id))
     if not approved:
         approval = Approval(study=study.id, samples=samples, fingerprint=fingerprint, terms=terms)
         agent.feed(events.Decided(approval, patients))
     return _reply(describe_study(agent, study), findings)
+
+
+def _part_of(samples: int, fingerprint: str | None) -> str:
+    return "to train" if samples else "only to test" if fingerprint else "without data"
 
 
 def _reply(study: dict[str, Any], findings: Findings | None) -> dict[str, Any]:

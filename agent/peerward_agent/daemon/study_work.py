@@ -4,13 +4,15 @@ import asyncio
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
 from peerward_agent.daemon.worker import Worker, WorkerDiedError
 from peerward_agent.files import describe, move_into_place
-from peerward_agent.jobs.requests import TrainedRound, TrainRound
+from peerward_agent.jobs.requests import TrainRound
+from peerward_agent.jobs.score_requests import RoundDone, RunRound
 from peerward_agent.jobs.worker import OutOfMemoryError
 from peerward_agent.progress import Progress
 from peerward_agent.store.blobs import SpoiltError
@@ -45,6 +47,8 @@ class StudyWork:
         spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
     ) -> None:
         self.activity: dict[StudyId, dict[str, object]] = {}
+        self.traffic: Counter[tuple[StudyId, str]] = Counter()
+        """Bytes of blobs since the last round, by direction."""
         self._home = home
         self._ledger = ledger
         self._worker = worker
@@ -83,6 +87,8 @@ class StudyWork:
             db.set_position(study, position)
             db.note_round(study, number, position.base, began and time.monotonic() - began)
             db.note_outcomes(study, number, effect.outcomes)
+            db.add_traffic(study, self.traffic[study, "sent"], self.traffic[study, "received"])
+        del self.traffic[study, "sent"], self.traffic[study, "received"]
         self._round_began.pop(study, None)
         settings, label = self._ledger.studies[study].plan.settings, self._ledger.roster.label
         others = [f"{label(site)}: {o}" for site, o in effect.outcomes.items() if o != "mixed"]
@@ -135,18 +141,25 @@ class StudyWork:
                 minimum_patients=self._home.db.config.minimum_patients,
                 folder=folder,
             )
-            done = await self._run_within_memory(study, job, progress)
+            done = (ran := await self._run_within_memory(study, job, progress)).trained
             places = {"residual": blobs.residual(done.delta.id), "delta": blobs.path(done.delta.id)}
-            for path in folder.iterdir():
+            for path in folder.iterdir() if ran.worth_sending else ():
                 await asyncio.to_thread(move_into_place, path, places[path.name])
         self._home.db.note_training(study, order.round, done.seconds)
         return events.Trained(
-            study, order.round, done.delta, done.samples, done.patients, done.loss, done.seconds
+            study=study,
+            round=order.round,
+            delta=done.delta if ran.worth_sending else None,
+            samples=done.samples,
+            patients=done.patients,
+            loss=done.loss,
+            seconds=done.seconds,
+            validation=ran.validation,
         )
 
     async def _run_within_memory(
         self, study: StudyId, job: TrainRound, progress: Progress
-    ) -> TrainedRound:
+    ) -> RoundDone:
         """The system ends a worker that takes too much without a word, but so may anything else,
         so only a second death in a row counts as running out.
         """
@@ -154,7 +167,7 @@ class StudyWork:
         while True:
             thrift = self._thrift.get(study, 1)
             try:
-                smaller = replace(job, thrift=thrift)
+                smaller = RunRound(replace(job, thrift=thrift))
                 return await self._worker.run(smaller, progress, self._time_up[study])
             except (OutOfMemoryError, WorkerDiedError) as error:
                 died = isinstance(error, WorkerDiedError) and not died

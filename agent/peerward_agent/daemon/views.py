@@ -1,6 +1,6 @@
 """A site's state as JSON, for `status`, `study show` and the harness."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, get_args
 
 from peerward_agent.control import requests
@@ -83,8 +83,14 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
         own = updates.get(agent.site.id)
         entry["update_bytes"] = own.body.delta.size if own else None
         entry["loss"] = {agent.roster.label(site): u.body.loss for site, u in updates.items()}
+        scored = study.validation.get(entry["round"]) or study.validation_of_result(
+            entry["model_id"]
+        )
+        entry["validation"] = {agent.roster.label(s): of.model_dump() for s, of in scored.items()}
     decisions = {site: _decision(agent, study, site) for site in study.plan.sites}
-    plan = describe_plan(agent, study.plan.settings, study.proposer, decisions)
+    plan = describe_plan(
+        agent, study.plan.settings, study.proposer, decisions, study.plan.test_only
+    )
     for site in plan["sites"]:
         if approval := study.approved.get(site["id"]):
             site |= {"samples": approval.samples, "fingerprint": approval.fingerprint}
@@ -99,10 +105,19 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
 
 
 def describe_plan(
-    agent: Agent, settings: StudySettings, proposer: SiteId, decisions: dict[SiteId, str]
+    agent: Agent,
+    settings: StudySettings,
+    proposer: SiteId,
+    decisions: dict[SiteId, str],
+    test_only: Collection[SiteId],
 ) -> dict[str, Any]:
     sites = [
-        {"name": agent.roster.label(site), "id": site, "decision": decision}
+        {
+            "name": agent.roster.label(site),
+            "id": site,
+            "decision": decision,
+            "test_only": site in test_only,
+        }
         for site, decision in decisions.items()
     ]
     return {

@@ -1,11 +1,12 @@
 """The demo: three sites with different scanners and different patients, all generated."""
 
+import tempfile
 from pathlib import Path
 
 from peerward_agent.harness.simulation import Simulation
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES, write_site
-from peerward_agent.progress import Progress
+from peerward_agent.progress import Progress, silent
 from peerward_agent.study_file import read_study_file
 
 STUDY_FILE = f"""\
@@ -47,3 +48,24 @@ def prepare_demo(out: Path, compare: bool, progress: Progress) -> Simulation:
     return Simulation(
         read_study_file(out / "synthetic" / "study.toml"), sites, out, test=test, compare=compare
     )
+
+
+def explain_one(job: Simulation, progress: Progress) -> Path:
+    """Of the test image that the model is surest has the last class."""
+    from peerward_agent.jobs.explain import explain
+    from peerward_agent.jobs.labelled import read_labelled
+    from peerward_agent.jobs.model_file import read_model
+    from peerward_agent.jobs.predict import open_network, predict
+
+    assert job.test is not None
+    network, out = (
+        open_network(read_model(job.out / "model.safetensors")),
+        job.out / "attention.png",
+    )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+        cache, listed = Path(name, "cache"), Path(name, "cases")
+        cases, _ = read_labelled(job.test, job.settings, "test", cache, listed, silent)
+        surest = int(predict(network, cases, False, silent).probabilities[:, -1].argmax())
+        (explanation,) = explain(network, cases.select([surest]), progress, workers=1)
+    out.write_bytes(explanation.png())
+    return out

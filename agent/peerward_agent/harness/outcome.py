@@ -13,6 +13,7 @@ from peerward_agent.report.contents import Report, RoundCost, SiteResults
 from peerward_agent.report.predictions import Predictions
 from peerward_agent.report.sharing import summarise_site
 from peerward_agent.report.table import shown
+from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.settings import StudySettings
 
 POOLED, TEST_DATA, DEALT_OUT = "All data pooled", "Test data", "Before dealing out"
@@ -87,6 +88,11 @@ class Outcome:
             name,
             summarise_site(self.own[name], self.excluded.get(name, {}), test, minimum=1),
             {r["round"]: r["loss"][name] for r in self.results["rounds"] if name in r["loss"]},
+            {
+                r["round"]: ValidationSummary(**r["validation"][name])
+                for r in self.results["rounds"]
+                if name in r["validation"]
+            },
             traffic=(site["bytes_sent"], site["bytes_received"]),
         )
 

@@ -65,7 +65,7 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
             _import_meanwhile(scoring=bool(test))
             statuses = _follow(sites, display)
             shown = [site.ask(requests.Show(study=study)) for site in sites]
-            sites[0].ask(requests.Export(study=study, out=model.absolute()))
+            sites[0].ask(requests.Export(study=study, out=model.absolute(), recalibrate=False))
         models = _predict(job, model, test, own, display.progress) if test else {}
     from peerward_agent.report.page import write_report
 
@@ -198,6 +198,7 @@ def _summarise(
                 "rounds_done": study["rounds_done"],
                 "model_id": study["model_id"],
                 "train_images": len(own[status["name"]].part("train")),
+                "uploads": sum(entry["update_bytes"] is not None for entry in study["history"]),
                 "bytes_sent": status["bytes_sent"],
                 "bytes_received": status["bytes_received"],
             }
@@ -211,6 +212,7 @@ def _summarise(
                     for key in ("seconds", "train_seconds", "update_bytes")
                 },
                 "loss": dict(sorted(entries[0]["loss"].items())),
+                "validation": dict(sorted(entries[0]["validation"].items())),
             }
             for number, entries in sorted(rounds.items())
         ],

@@ -21,6 +21,7 @@ class Header(NamedTuple):
     modality: str = ""
     view: str = ""
     age: float | None = None
+    sex: str = ""
     date: str = ""
     """YYYYMMDD, and then the time of day if it is known."""
     scanner: str = ""

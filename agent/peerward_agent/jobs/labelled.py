@@ -14,11 +14,15 @@ _NOTHING_TO_TRAIN_ON = "There is no case to train on"
 
 
 def read_labelled(
-    source: DataSource, settings: StudySettings, use: Split, scratch: Path, progress: Progress
+    source: DataSource,
+    settings: StudySettings,
+    use: Split,
+    cache: Path,
+    out: Path,
+    progress: Progress,
 ) -> tuple[Cases, Findings]:
     """Every case, or if the data comes with a split of its own, only the part meant for `use`."""
     unsplit = settings.data.model_copy(update={"split": (1.0, 0.0, 0.0)})
-    out, cache = scratch / f"{use}-cases", scratch / f"{use}-cache"
     findings = ingest(source, settings.model_copy(update={"data": unsplit}), cache, out, progress)
     errors = [error for error in findings.errors if not error.startswith(_NOTHING_TO_TRAIN_ON)]
     cases = Cases.load(out)

@@ -13,8 +13,9 @@ from pydantic import Field, ValidationError
 from peerward_agent.files import replacing
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.model_card import model_card
+from peerward_agent.variants import Variant
 from peerward_protocol.codecs import FLOAT
-from peerward_protocol.errors import InputError
+from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.plan import Plan
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import BlobId, StudyId, Value
@@ -27,12 +28,15 @@ class About(Value):
     study: StudyId
     round: int
     model_id: BlobId
+    variant: Variant = "federated"
     settings: StudySettings
     calibration: Calibration = Field(default_factory=Calibration)
 
     @property
     def card(self) -> str:
-        return model_card(self.settings, self.study, self.round, self.model_id, self.calibration)
+        return model_card(
+            self.settings, self.study, self.round, self.model_id, self.variant, self.calibration
+        )
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,16 @@ class ModelFile:
     tensors: dict[str, NDArray[Any]]
 
 
+def read_fixed(data: bytes) -> dict[str, NDArray[Any]]:
+    """A plan's fixed tensors, which are its proposer's bytes."""
+    try:
+        return safetensors.numpy.load(data)
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise PeerwardError("The proposer's first model is malformed. Leave the study.") from error
+
+
 def write_model(plan: Plan, about: About, fixed: memoryview, model: memoryview, out: Path) -> None:
-    tensors = safetensors.numpy.load(bytes(fixed))
+    tensors = read_fixed(bytes(fixed))
     vector, start = np.frombuffer(model, FLOAT), 0
     for tensor in plan.layout.tensors:
         tensors[tensor.name] = vector[start : start + tensor.size].reshape(tensor.shape)

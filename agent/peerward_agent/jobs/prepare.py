@@ -5,7 +5,9 @@ import json
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import Findings
 from peerward_agent.jobs.ingest import ingest
+from peerward_agent.jobs.labelled import read_labelled
 from peerward_agent.jobs.requests import PrepareCases
+from peerward_agent.jobs.score_requests import PrepareTestCases
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import InputError
 from peerward_protocol.values import digest
@@ -19,16 +21,34 @@ def prepare_cases(job: PrepareCases, progress: Progress) -> Findings:
         heading = f"{job.source.path} cannot be used:"
         raise InputError("\n".join([heading, *findings.errors, details]))
     cases = Cases.load(job.out)
-    contents = sorted((case.id, case.labels, case.split) for case in cases)
     left = cases.part("train").without_patients(job.excluded_patients)
     warnings = findings.warnings.copy()
     if withdrawn := findings.train_cases - len(left):
         warnings.append(f"Training cases withdrawn by `data exclude`: {withdrawn}.")
     return findings.model_copy(
         update={
-            "contents": digest(json.dumps(contents).encode()),
+            "contents": _contents(cases),
             "train_cases": len(left),
             "train_patients": len({case.patient for case in left}),
             "warnings": warnings,
         }
     )
+
+
+def prepare_test_cases(job: PrepareTestCases, progress: Progress) -> Findings:
+    cases, findings = read_labelled(job.source, job.settings, "test", job.cache, job.out, progress)
+    job.out.write_bytes(cases.to_bytes())
+    left = cases.without_patients(job.excluded_patients)
+    return findings.model_copy(
+        update={
+            "contents": _contents(cases),
+            "patients": len({case.patient for case in left}),
+            "splits": {"train": 0, "validation": 0, "test": len(left)},
+            "train_cases": 0,
+            "train_patients": 0,
+        }
+    )
+
+
+def _contents(cases: Cases) -> str:
+    return digest(json.dumps(sorted((c.id, c.labels, c.split) for c in cases)).encode())

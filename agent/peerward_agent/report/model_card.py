@@ -4,17 +4,23 @@ import re
 
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.methods import of_training
+from peerward_agent.variants import IN_WORDS, Variant
 from peerward_protocol.settings import StudySettings
 
 
 def model_card(
-    settings: StudySettings, study: str, rounds_done: int, model_id: str, calibration: Calibration
+    settings: StudySettings,
+    study: str,
+    rounds_done: int,
+    model_id: str,
+    variant: Variant,
+    calibration: Calibration,
 ) -> str:
     size, rounds = settings.model.image_size, settings.training.rounds
     return f"""\
 # {_text(settings.name)}
 
-A chest-imaging classifier that several sites trained together with Peerward.
+A chest-imaging classifier made with Peerward: {IN_WORDS[variant]}.
 **For research only. It is not a medical device, and must not guide a patient's care.**
 
 | | |

@@ -66,6 +66,11 @@ class Predictions:
             if min(self.count_patients(truth == side) for side in (0, 1)) >= max(patients, 1)
         ]
 
+    def leading(self) -> list[int]:
+        """Each case's called class. Of several findings, or of none, the most probable."""
+        classes: list[int] = (self.probabilities + self.calls).argmax(axis=1).tolist()
+        return classes
+
     def select(self, which: Mask | Indices) -> Self:
         arrays: dict[str, Any] = {name: getattr(self, name)[which] for name in _ARRAYS}
         return replace(self, **arrays, traits={t: of[which] for t, of in self.traits.items()})

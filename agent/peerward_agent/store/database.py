@@ -23,6 +23,7 @@ CREATE TABLE history (
     study TEXT, round INTEGER, model_id TEXT, seconds REAL, train_seconds REAL,
     PRIMARY KEY (study, round)
 );
+CREATE TABLE traffic (study TEXT PRIMARY KEY, sent INTEGER NOT NULL, received INTEGER NOT NULL);
 CREATE TABLE outcomes (
     study TEXT, round INTEGER, site TEXT, outcome TEXT NOT NULL, PRIMARY KEY (study, round, site)
 ) WITHOUT ROWID;
@@ -127,6 +128,19 @@ class Database:
         for site, outcome, count in self._db.execute(query, (study,)):
             counts.setdefault(site, {})[outcome] = count
         return counts
+
+    def add_traffic(self, study: StudyId, sent: int, received: int) -> None:
+        self._write(
+            "INSERT INTO traffic VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET sent = sent + excluded.sent, received = received + excluded.received",
+            (study, sent, received),
+        )
+
+    def traffic(self, study: StudyId) -> tuple[int, int] | None:
+        """The bytes of updates and models that were sent and received, as of the last round."""
+        query = "SELECT sent, received FROM traffic WHERE study = ?"
+        found: tuple[int, int] | None = self._db.execute(query, (study,)).fetchone()
+        return found
 
     def history(self, study: StudyId) -> list[dict[str, Any]]:
         """The rounds that this site has finished."""

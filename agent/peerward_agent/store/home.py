@@ -48,6 +48,13 @@ class Home:
     def cases(self, study: StudyId) -> Path:
         return cases_file(self.folder, study)
 
+    def exclusions(self, study: StudyId) -> Path:
+        """How many images were left out of the cases, by cause."""
+        return self.cases(study).with_name("exclusions.json")
+
+    def results(self, study: StudyId) -> Path:
+        return private_folder(self.cases(study).with_name("results"))
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder for a job's files, on the same disk as their final place."""

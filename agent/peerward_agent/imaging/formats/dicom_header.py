@@ -46,6 +46,7 @@ def header(dataset: Dataset) -> Header:
         modality=modality,
         view="" if modality in _SLICED else _view(dataset),
         age=_age(dataset, date),
+        sex=text(dataset, "PatientSex"),
         date=date and date + re.sub(r"\D", "", text(dataset, "StudyTime"))[:6],
         scanner=f"{text(dataset, 'Manufacturer')} {text(dataset, 'ManufacturerModelName')}".strip(),
         frames=frame_count(dataset),

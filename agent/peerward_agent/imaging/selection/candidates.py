@@ -71,13 +71,19 @@ class Candidate:
         return own if own.startswith(said) else said
 
     def as_case(self, split: Split, pixel_file: str) -> Case:
-        whole = self.slice_index is None
+        whole, header = self.slice_index is None, self.prepared.header
+        traits = {
+            "sex": self.row.sex or header.sex,
+            "age": "" if self.age is None else str(int(self.age)),
+            "view": self.view,
+            "scanner": self.row.scanner or header.scanner,
+        }
         return Case(
             *(self.id, self.patient, self.labels, split, self.name),
             *(self.files, self.slice_index, pixel_file),
             row=self.prepared.row + (self.slice_index or 0),
             slices=len(self.prepared.digests) if whole else 1,
-            columns=self.row.columns,
+            columns={name: text for name, text in traits.items() if text} | self.row.columns,
         )
 
 

@@ -28,6 +28,7 @@ _SPELLINGS = {
     "view": "view viewposition projection appa",
     "facing": "facing frontallateral",
     "age": "age patientage patientsage ageyears",
+    "sex": "sex patientsex patientssex gender patientgender",
     "date": "date studydate examdate",
     "source": "source dataset site hospital institution",
     "scanner": "scanner manufacturermodelname manufacturer device",

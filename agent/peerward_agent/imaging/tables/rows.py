@@ -40,6 +40,7 @@ class Row:
     split: Split | None = None
     view: str = ""
     age: float | None = None
+    sex: str = ""
     date: str = ""
     source: str = ""
     scanner: str = ""
@@ -105,6 +106,7 @@ def _row(said: Mapping[str, str], key: str, labels: Labels, place: str) -> Row:
     row = Row(said[key], labels, key, _known(said.get("patient", "")))
     row.exam = _known(said.get("study_uid") or said.get("accession") or said.get("exam", ""))
     row.source, row.scanner = said.get("source", ""), said.get("scanner", "")
+    row.sex = _known(said.get("sex", ""))
     if "view" in said or "facing" in said:
         row.view = parse_view(said.get("view", "")) or parse_view(said.get("facing", ""))
     if "age" in said:

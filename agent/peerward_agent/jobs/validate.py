@@ -1,0 +1,49 @@
+"""A round as the validation patients see it: the base's scores, and whether training helped."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from peerward_agent.imaging.cases import Cases
+from peerward_agent.jobs.predict import predict
+from peerward_agent.jobs.score_requests import RoundDone, RunRound
+from peerward_agent.jobs.train import _network, train_round
+from peerward_agent.progress import Progress, TimeUp
+from peerward_agent.report import odds
+from peerward_agent.report.predictions import Predictions
+from peerward_protocol.codecs import FLOAT
+
+
+def run_round(request: RunRound, progress: Progress) -> RoundDone:
+    """A site with too few validation patients says nothing of them, and so always sends."""
+    job, settings = request.training, request.training.plan.settings
+    cases = Cases.load(job.cases).part("validation").without_patients(job.excluded_patients)
+    if job.round == 1 or len({case.patient for case in cases}) < job.minimum_patients:
+        return RoundDone(train_round(job, progress), None, worth_sending=True)
+    from peerward_agent.report.sharing import summarise_validation
+
+    def unhurried(step: str, done: int, total: int) -> None:
+        with suppress(TimeUp):
+            progress("Validating", done, total)
+
+    network = _network(settings, job.fixed)
+    network.load_vector(np.fromfile(job.base, FLOAT))
+    before = predict(network, cases, settings.multi_label, unhurried)
+    trained, worth_sending = train_round(job, progress), True
+    if settings.exchange.only_if_improved:
+        after = predict(network, cases, settings.multi_label, unhurried)
+        worth_sending = _even_loss(after) < _even_loss(before)
+    return RoundDone(trained, summarise_validation(before, job.minimum_patients), worth_sending)
+
+
+def _even_loss(raw: Predictions) -> float:
+    """Each class counts the same, as the model assumes."""
+    sides = [(raw.probabilities, raw.targets == 1)]
+    sides += [(1 - raw.probabilities, raw.targets == 0)] if raw.multi_label else []
+    losses = [
+        -odds.log(chance[held]).mean()
+        for chances, holds in sides
+        for chance, held in zip(chances.T, holds.T, strict=True)
+        if held.any()
+    ]
+    return float(np.mean(losses)) if losses else 0.0
