@@ -34,9 +34,8 @@ def demo(
         results = simulation.simulate(job, display)
         shown = explain_one(job, display.progress)
     _print_results(results | {"attention_map": str(shown)}, out, as_json)
-    note(
-        f"Map:    {shown}\n\nTry: peerward predict {out / 'model.safetensors'} {out / 'synthetic' / 'test'}"
-    )
+    note(f"Map:    {shown}")
+    note(f"\nTry: peerward predict {out / 'model.safetensors'} {out / 'synthetic' / 'test'}")
 
 
 def simulate(

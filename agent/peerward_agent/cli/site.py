@@ -95,13 +95,13 @@ def join(
 
     Invitation.from_code(code)
     folder, reach = home_folder(home), reach_changes(listen, no_listen, advertise, proxy, bandwidth)
-    tunnel = {"via": dialable(via)} if via is not None else {}
+    tunnel = dialable(via) if via is not None else None
     if not has_site(folder):
         if name is None:
             raise InputError("Give the new site a name, with --name NAME.")
         _create(folder, name, reach)
     naming = {"name": _checked(name)} if name else {}
-    joined = ask(folder, Join(code=code, config=reach | naming | tunnel))
+    joined = ask(folder, Join(code=code, config=reach | naming, via=tunnel))
     text = f"{joined['name']} has joined {', '.join(joined['peers'])}. Next: start `peerward run`."
     print_result(as_json, joined, text)
 

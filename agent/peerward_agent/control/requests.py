@@ -32,6 +32,8 @@ class Join(Value):
     code: str
     config: dict[str, Any] = Field(default_factory=dict)
     """Changes to the site's name and addresses, for a site that has no peers yet."""
+    via: Address | None = None
+    """Where to dial the inviter, in place of the invitation's addresses."""
 
 
 class AddAddress(Value):

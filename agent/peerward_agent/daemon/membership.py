@@ -66,13 +66,12 @@ async def join(agent: Agent, request: requests.Join, progress: Progress) -> dict
     invitation = Invitation.from_code(request.code)
     if invitation.inviter == agent.site.id:
         raise InputError("This site made that invitation. Send the code to the site that joins.")
-    joined, changes = invitation.inviter in agent.roster.cards, dict(request.config)
+    joined, changes, via = invitation.inviter in agent.roster.cards, request.config, request.via
     if agent.roster.peers and not joined:
         raise InputError(
             "This site is on another roster already, and joining would merge the two."
             " Make a second site with --home DIR."
         )
-    via = changes.pop("via", None)
     if joined:
         agent.home.db.configure(**{key: changes[key] for key in changes.keys() & _DIALLING})
     else:
