@@ -12,7 +12,8 @@ LEAVES: dict[type[Body], tuple[str, ...]] = {
     ),
     Update: (
         "Each round, the change that training here made to the model's weights and statistics."
-        " A determined site of the study may be able to learn about training images from it.",
+        " A determined site of the study may be able to learn about training images from it."
+        " It stays in the model, which the others may keep, export, or go on with in an amendment.",
         "Each round, the mean training loss over this site's cases, and how long training took.",
         "With each update, the rounded mean and spread of six traits of the images' texture, by"
         " which the model warns of unlike images.",
@@ -22,7 +23,8 @@ LEAVES: dict[type[Body], tuple[str, ...]] = {
     Scores: (
         "At the end, the model's AUC, coarse ROC curves and confusion counts on the test patients;"
         " and counts of cases by class, sex, age band, view, scanner and cause of exclusion."
-        " Whatever rests on fewer than ten patients is withheld.",
+        " What rests on fewer than ten patients, or of exclusions on fewer than ten images, is"
+        " withheld.",
     ),
 }
 

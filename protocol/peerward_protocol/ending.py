@@ -38,7 +38,7 @@ class Ending:
     def advance(self, position: Position) -> list[SiteId]:
         """Gives the sites that are waited for."""
         study, now = self._study, self._attendance.now
-        if result := study.closing() or self._unanimous():
+        if result := self.result():
             return self._take(result, position)
         if self._since is None or self._since[0] != position.base:
             self._since = position.base, now
@@ -51,9 +51,12 @@ class Ending:
                 self._sign(position.base, position.derivation, closed=False)
         return study.dissenting(position.base)
 
-    def _unanimous(self) -> Record[Final] | None:
-        """A site that signs none, or has lost its own, takes the trainers' word together."""
-        final = self._study.finals.get(min(self._study.trainers, default=""))
+    def result(self) -> Record[Final] | None:
+        """The model that was closed on, or else the one that every trainer has signed."""
+        study = self._study
+        if not study.finals:
+            return None
+        final = study.closing() or study.finals.get(min(study.trainers, default=""))
         return final if final and self.agreed(final.body.model) else None
 
     def _mix_again(self, position: Position) -> bool:

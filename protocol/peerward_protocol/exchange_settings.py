@@ -48,8 +48,9 @@ class ExchangeSettings(Value):
         return self.rule == "geometric-median"
 
     def quorum_among(self, sites: int) -> int:
-        """A wary study's is more than twice a third of them, so that a third never has the say."""
-        return self.quorum or max(2, sites // 2 + 1, 2 * (sites // 3) + 1 if self.wary else 0)
+        """A wary study's is over twice any number that is under a third of them."""
+        wary = max(3, 2 * ((sites - 1) // 3) + 1) if self.wary else 0
+        return self.quorum or max(2, sites // 2 + 1, wary)
 
     @model_validator(mode="after")
     def _a_median_of_all(self) -> Self:
@@ -57,9 +58,9 @@ class ExchangeSettings(Value):
             raise ValueError(
                 '"geometric-median" needs neighbours = 1.0: a draw of a few could be all hostile'
             )
-        if self.wary and self.only_if_improved:
+        if self.wary and (self.only_if_improved or self.patience):
             raise ValueError(
-                '"geometric-median" needs only_if_improved = false: the hostile could be the only'
-                " ones to send"
+                '"geometric-median" goes with neither only_if_improved nor patience: the hostile'
+                " could be the only ones left to send"
             )
         return self

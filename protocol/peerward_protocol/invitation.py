@@ -79,8 +79,6 @@ def judge(
         or application.body != Application(invitation=key)
     ):
         raise PeerError("an application to join is not the applicant's own")
-    if roster.full and card.author not in roster.sites:
-        raise PeerError("the roster is full")
     if wall_time >= expiries.get(key, 0):
         return Refusal(reason="expired")
     if roster.admitted_by.get(key, card.author) != card.author or card.author in roster.removed:

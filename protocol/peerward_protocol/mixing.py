@@ -29,7 +29,7 @@ def model_id(model: Vector) -> BlobId:
 
 
 def mix(plan: Plan, updates: rules.Updates, read: Read) -> Mixture:
-    """Raises `BadUpdateError` for the first update, in the order of the keys, that is unusable."""
+    """Raises `BadUpdateError` for an update that is unusable."""
     reader, exchange = Reader(plan.layout, read), plan.settings.exchange
     shares = rules.coefficients(exchange, sorted(updates, key=lambda u: u.author), reader)
     reference = rules.reference(shares)
@@ -43,12 +43,15 @@ def mix(plan: Plan, updates: rules.Updates, read: Read) -> Mixture:
             total[start : start + BLOCK] += coefficient * change.values[start : start + BLOCK]
     total += reader.base(reference)
     if exchange.wary:
-        total[reader.buffers] = _median_statistics(list(shares), reader)
+        total[reader.buffers] = _median_statistics(updates, reader)
     return Mixture(total, frozenset(update.author for update in updates if update not in shares))
 
 
 def _median_statistics(updates: rules.Updates, reader: Reader) -> Vector:
-    """Value by value: a nudge too small to show in any distance can turn a variance negative."""
+    """Value by value: a nudge too small to show in any distance can turn a variance negative.
+
+    Of all the updates, since only among all of them are the honest sure to be a majority.
+    """
     rows = np.stack([reader.statistics(update, reader.delta(update)) for update in updates])
     rows += 0  # a sort may put -0 and 0 either way round
     rows.sort(axis=0)

@@ -94,7 +94,8 @@ class Participation:
                     self._emit(Complain(self.study.updates[event.update].author, event.reason))
 
     def serve(self, peer: SiteId, want: Want) -> None:
-        if self.study.plan.follows and self.study.undecided:
+        study = self.study
+        if study.plan.follows and (study.undecided or (study.abandoned and not study.updates)):
             return  # an amendment's first model comes from patients of sites that may yet decline
         if not self.transfer.serve(peer, want) and self._links[peer] & self._links.keys():
             # This site reaches one that the peer cannot, so it fetches on the peer's behalf.
@@ -139,12 +140,14 @@ class Participation:
         blobs = {position.base: Wanted(dense, self._me)}
         if position.best:
             blobs[position.best.model] = Wanted(dense, self._me)
-        for number in range(position.round - KEPT_ROUNDS, study.newest_round + 1):
-            for author, update in study.rounds.get(number, {}).items():
-                blobs[update.body.base] = Wanted(dense, author)
-                delta = update.body.delta
-                if delta.id not in blobs or delta.size > blobs[delta.id].size:
-                    blobs[delta.id] = Wanted(delta.size, author)
+        numbers = range(position.round - KEPT_ROUNDS, study.newest_round + 1)
+        recent = [update for number in numbers for update in study.rounds.get(number, {}).values()]
+        # However long all have abstained since, a site that returns needs the last real round.
+        for update in *(study.updates_of(position.derivation) or ()), *recent:
+            blobs[update.body.base] = Wanted(dense, update.author)
+            delta = update.body.delta
+            if delta.id not in blobs or delta.size > blobs[delta.id].size:
+                blobs[delta.id] = Wanted(delta.size, update.author)
         blobs |= {final.body.model: Wanted(dense, site) for site, final in study.finals.items()}
         blobs[plan.first_model] = Wanted(dense, study.proposer)
         blobs[plan.fixed.id] = Wanted(plan.fixed.size, study.proposer)

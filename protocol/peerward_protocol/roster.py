@@ -33,11 +33,12 @@ class Roster:
             self.admitted_by.setdefault(admission.invitation, admission.site)
 
     def update(self, author: SiteId, card: Card) -> None:
+        if self._by_curve.get(card.curve, author) != author:
+            raise PeerError("it claims another site's link key")
         known = self.cards.get(author)
         if known is None or _precedence(card) > _precedence(known):
             self.cards[author] = card
-            # First come: a site that claims another's link key must not take over its messages.
-            self._by_curve.setdefault(card.curve, author)
+        self._by_curve[card.curve] = author
 
     def site_of(self, curve: CurveKey) -> SiteId | None:
         site = self._by_curve.get(curve)

@@ -76,7 +76,7 @@ class Rounds:
         study, position, proposer = self._study, self.position, self._study.proposer
         ready = self._supply.has_blob(study.plan.fixed.id, study.plan.fixed.size, proposer)
         ready &= self._supply.has_model(position.base, position.derivation, proposer)
-        if position.round > study.last_round or study.closing():
+        if position.round > study.last_round or self._ending.result():
             self._wait_for(self._ending.advance(position))
         elif not self._mix() and self._due:
             if self._out_of_patience or (
@@ -208,8 +208,17 @@ class Rounds:
         return True
 
     def _skip_to(self, number: int) -> bool:
-        turnout = self._gathering.turnout(number, fetch_all=True)
-        if possible := bool(turnout.updates) and len(turnout.present) >= self._study.quorum:
+        """After rounds in which all abstained, the model is still that of the round before."""
+        study, position, source = self._study, self.position, number
+        while source >= position.round and not study.rounds[source]:
+            if len(study.abstained[source]) < study.quorum:
+                return False
+            source -= 1
+        if source < position.round:
+            self._move(number, position.base, position.derivation)
+            return True
+        turnout = self._gathering.turnout(source, fetch_all=True)
+        if possible := bool(turnout.updates) and len(turnout.present) >= study.quorum:
             self._mix_round(number, turnout.updates)
         return possible
 

@@ -7,6 +7,7 @@ from statistics import median_high
 
 import numpy as np
 
+from peerward_protocol.codecs import Delta
 from peerward_protocol.exchange_settings import ExchangeSettings
 from peerward_protocol.measures import Reader, dot, square
 from peerward_protocol.records import Record, Update
@@ -25,7 +26,7 @@ def coefficients(
 ) -> dict[Record[Update], float]:
     """They add up to one. An update that is missing from them was clipped."""
     if exchange.wary:
-        return _geometric_median(exchange, updates, reader)
+        return _geometric_median(exchange, _of_like_size(updates, reader), reader)
     kept = _without_outsized(updates, reader)
     return dict(zip(kept, weigh(exchange, kept), strict=True))
 
@@ -79,6 +80,19 @@ def _without_outsized(updates: Updates, reader: Reader) -> list[Record[Update]]:
     return kept or list(updates)
 
 
+def _of_like_size(updates: Updates, reader: Reader) -> Updates:
+    """A huge base and a delta that undoes it would round every honest value away."""
+    bases = {update.body.base: update for update in reversed(updates)}
+    of_base = {base: _length(reader, Delta(reader.base(u))) for base, u in bases.items()}
+    sizes = [of_base[u.body.base] + _length(reader, reader.delta(u)) for u in updates]
+    limit = FAR_OUT * median_high(sizes)
+    return [update for update, size in zip(updates, sizes, strict=True) if size <= limit]
+
+
+def _length(reader: Reader, delta: Delta) -> float:
+    return math.sqrt(square(reader.learned(delta).values))
+
+
 def _geometric_median(
     exchange: ExchangeSettings, updates: Updates, reader: Reader
 ) -> dict[Record[Update], float]:
@@ -127,7 +141,6 @@ def _contrary(updates: Updates, squares: list[list[float]], reader: Reader) -> s
 def _squared_distances(updates: Updates, reader: Reader) -> list[list[float]]:
     squares = [[0.0] * len(updates) for _ in updates]
     for j, one in enumerate(updates):
-        reader.base(one)
         own = reader.learned(reader.delta(one))
         whole, length = np.zeros(reader.layout.size, np.float32), square(own.values)
         whole[own.where] = own.values

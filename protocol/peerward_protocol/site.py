@@ -79,6 +79,7 @@ class Site:
         self._stored = stored
         self._boot = boot
         self._pings: dict[SiteId, tuple[str, int]] = {}
+        self._at_work: dict[SiteId, set[StudyId]] = {}
         self._clock: events.Tick | None = None
         self._pinged = float("-inf")
         self._booted = float("inf")
@@ -115,8 +116,9 @@ class Site:
         return None if self._writable else "disk"
 
     def settled(self, study: StudyId) -> bool:
-        """Whether this site could stop without keeping any record of the study from its peers."""
-        return self._sync.settled(work(study))
+        """Whether this site could stop without keeping a record or the result from its peers."""
+        at_work = any(study in self._at_work.get(peer, ()) for peer in self._sync.links)
+        return not at_work and self._sync.settled(work(study))
 
     def agreeing(self, scope: str) -> list[SiteId]:
         """The linked peers that hold the same records of the scope as this site."""
@@ -258,13 +260,13 @@ class Site:
         roster = self.ledger.roster
         try:
             card = judge(event.key, event.join, self._stored.invitations, roster, self._clock.wall)
+            if isinstance(card, Refusal):
+                self._effects.append(Answer(event.key, card))
+                return
+            self._publish(Admission(site=card.author, invitation=event.key))
+            self._sync.publish(card)
         except PeerError:
             return
-        if isinstance(card, Refusal):
-            self._effects.append(Answer(event.key, card))
-            return
-        self._publish(Admission(site=card.author, invitation=event.key))
-        self._sync.publish(card)
         members = self.ledger.buckets[ROSTER][0].records
         self._effects.append(Answer(event.key, Welcome(records=tuple(members))))
 
@@ -307,8 +309,10 @@ class Site:
         for part in self.parts.values():
             part.transfer.remind(peer, math.inf if restarted else self._booted + ping.echo / 1000)
         self._sync.compare(peer, ping)
+        self._at_work[peer] = set()  # a site that is done sends no presence
         for record in map(read_received, ping.presence):
             if not isinstance(record.body, Presence):
                 raise PeerError("a ping holds a record that is not a presence")
             if shared := self._shared_part(record.body.study, record.author):
+                self._at_work[peer] |= {record.body.study} if record.author == peer else set()
                 shared.attendance.hear(cast(Record[Presence], record))

@@ -36,6 +36,7 @@ def test_a_site_is_added_pauses_and_is_removed_and_the_study_goes_on(running, ta
     assert not list(c.home.glob("studies/*/blobs/*")), "b has not agreed that c may see the model"
     assert "It amends study" in b("study", "approve", "tiny", "--data", tables[1], "-y").stderr
     eventually(lambda: all_mixed(c, "abc"))
+    assert "ethics reference EK 27/001, until" in c("study", "show", "tiny").stdout
     assert c.show("tiny")["history"][0]["round"] == amended["first_round"]
     assert [study["state"] for study in b.status()["studies"]] == ["left", "running"]
 

@@ -40,8 +40,9 @@ class Schedule:
         self.fine = {"mixed"}
         if not wary and draw.random() < 0.15:  # as under only_if_improved
             self.fine.add("abstained")
+            chance = draw.choice([0.5, 0.1, 0])
             for node in self.nodes:
-                node.improved = lambda _: draw.random() < 0.5
+                node.improved = lambda number: number == 1 or draw.random() < chance
         if self.sites > 3 and draw.random() < 0.2:
             self.nodes[-1].samples = 0
         # Of two outsiders, the plan lists one, who declines.

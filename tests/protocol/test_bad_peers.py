@@ -152,3 +152,14 @@ def test_garbage_is_named():
     net.wait(2)
     net["a"].handle(events.Received(net["b"].id, b"\1" + b"\x91" * 100_000))
     assert [complaint.reason for complaint in net["a"].complaints] == ["a message is malformed"]
+
+
+def test_a_card_with_anothers_link_key_is_refused():
+    net = Simulation(3, propose=False)
+    net.wait(2)
+    true = net["b"].identity.curve.public
+    net["c"].say(net["c"].card().model_copy(update={"curve": true, "serial": 1}), net["a"])
+    net.wait(1)
+    roster = net["a"].site.ledger.roster
+    assert [site for site, card in roster.cards.items() if card.curve == true] == [net["b"].id]
+    assert net["a"].complaints[0].peer == net["c"].id

@@ -97,6 +97,29 @@ def test_a_hostile_minority_has_a_bounded_pull_whatever_it_claims(size, through)
     assert (model - BASE)[:BUFFERS].min() >= np.array(changes[:5])[:, :BUFFERS].min()
 
 
+@pytest.mark.parametrize("hostile", range(7))
+def test_a_huge_base_with_a_delta_that_undoes_it_gains_nothing(hostile):
+    changes, bases = deltas(7), [BASE] * 7
+    changes[hostile] = np.full(LAYOUT.size, 1e20, np.float32)
+    bases[hostile] = -changes[hostile]
+    model, clipped = mixed(changes, None, bases, rule="geometric-median")
+    assert clipped == [hostile]
+    assert np.abs(model - BASE).max() < 0.05
+
+
+def test_copying_an_honest_update_gives_no_say_over_the_buffers():
+    changes = deltas(5)
+    for copy in 3, 4:
+        changes[copy] = np.concatenate([np.full(BUFFERS, -1e20, np.float32), changes[0][BUFFERS:]])
+    assert np.abs(mixed(changes, rule="geometric-median")[0] - BASE).max() < 0.05
+
+
+@pytest.mark.parametrize("key", [{"neighbours": 0.5}, {"patience": 3}, {"only_if_improved": True}])
+def test_what_could_leave_the_hostile_in_a_majority_is_refused(key):
+    with pytest.raises(ValueError, match=next(iter(key))):
+        ExchangeSettings(rule="geometric-median", **key)
+
+
 def test_the_geometric_median_is_pinned():
     bases = [ramp(7), ramp(11), ramp(7), ramp(7)]
     model, _ = mixed(

@@ -65,3 +65,32 @@ def test_only_sites_that_scored_both_models_count_and_no_one_of_them_decides(new
 def test_where_no_site_has_an_auc_the_loss_decides():
     assert improves({"a": summary(None, 0.4)}, {"a": summary(None, 0.5)})
     assert not improves({"a": summary(None, 0.6)}, {"a": summary(None, 0.5)})
+
+
+def test_a_site_that_returns_after_many_empty_rounds_catches_up():
+    net = Simulation(3, rounds=12)
+    for node in net:
+        node.improved = lambda number: not 4 <= number <= 9
+    net.run(rounds=1)
+    net["c"].crash()
+    net.until(lambda: net["a"].rounds.position.round == 8)
+    net["c"].start()
+    net.finish()
+    assert net["c"].positions[9].base == net["a"].positions[4].base
+    assert mixed_sites(net, net["a"], 10) == set("abc")
+
+
+def test_a_test_only_site_that_missed_an_early_stop_gets_the_result():
+    net = Simulation(3, rounds=30, patience=1, propose=False)
+    for node in net:
+        node.validate = lambda number: summary(0.9 - number / 100) if number else None
+    net["c"].samples = 0
+    net.propose()
+    net.approve(*"abc")
+    net.wait(1)
+    net["c"].crash()
+    net.finish()
+    net["c"].start()
+    net.finish()
+    assert len(net.model_ids()) == 1
+    assert len(net.taking_part()) == 3

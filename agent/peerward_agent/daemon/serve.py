@@ -26,7 +26,7 @@ log = logging.getLogger("peerward")
 TICK = 0.25
 CARD_EVERY = 5.0
 DISCOVER_AGAIN = 5.0
-LAST_WORDS = 10.0
+LAST_WORDS = 60.0
 
 
 @dataclass(frozen=True)

@@ -229,6 +229,11 @@ async def _sign_approval(
             path.write_text(json.dumps(findings.excluded), encoding="utf-8")
         move_into_place(folder / "cases", agent.home.cases(study.id))
     if not approved:
+        earlier = agent.site.ledger.studies.get(study.plan.follows or "")
+        if earlier and (
+            before := earlier.approved.get(agent.site.id)
+        ):  # or its end date would lapse
+            terms = before.terms.model_copy(update=terms.model_dump(exclude_none=True))
         approval = Approval(study=study.id, samples=samples, fingerprint=fingerprint, terms=terms)
         agent.feed(events.Decided(approval, patients))
     return _reply(describe_study(agent, study), findings)

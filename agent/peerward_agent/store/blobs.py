@@ -41,6 +41,8 @@ class Blobs:
         with suppress(FileNotFoundError):
             if self._sound.get(blob) == _stamp(path) or _hash(path) == blob:
                 self._sound[blob] = _stamp(path)
+                if not self._sound[blob][0]:  # an empty file cannot be mapped
+                    return memoryview(b"")
                 with path.open("rb") as file:
                     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             path.unlink()
