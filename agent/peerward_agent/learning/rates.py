@@ -3,6 +3,7 @@
 A site takes a fraction of the steps that pooled training would, so each must count for more.
 """
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -12,11 +13,23 @@ DECAY_SHARE = 0.8
 EARLY_SHARE = 0.25
 USUAL_WEIGHT = 0.06
 MOST_BOOST = 4
+_BETA_2 = 0.999
 
 
 def rate_at(share_done: float) -> float:
     """The full rate, then straight down to nothing at the study's end."""
     return min(1.0, (1 - share_done) / DECAY_SHARE)
+
+
+def rectification(step: int) -> float:
+    """What turns Adam into RAdam (Liu et al. 2020), at this step of the whole study.
+
+    PyTorch's own would count from one again each round, and so spend all of a small site's steps
+    warming up. The term is undefined before the sixth step, which stands in for those.
+    """
+    step, limit = max(step, 6), 2 / (1 - _BETA_2) - 1
+    length = limit - 2 * step * _BETA_2**step / (1 - _BETA_2**step)
+    return math.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
 
 
 def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:

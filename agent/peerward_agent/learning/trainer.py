@@ -1,11 +1,8 @@
 """The one training loop: for a round, and for the alone and pooled models beside it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,16 +14,10 @@ from peerward_agent.learning.examples import FeatureExamples, ImageExamples
 from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
-from peerward_agent.learning.rates import parameter_groups, rate_at
+from peerward_agent.learning.rates import parameter_groups, rate_at, rectification
 from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
-
-_OPTIMISERS: dict[str, Callable[[list[dict[str, Any]]], torch.optim.Optimizer]] = {
-    "adamw": partial(torch.optim.AdamW, fused=True),
-    "adam": partial(torch.optim.Adam, fused=True),
-    "radam": partial(torch.optim.RAdam, foreach=True),
-}
 
 
 class DivergedError(PeerwardError):
@@ -69,7 +60,8 @@ def train(
     learned = [tensor for tensor in network.module.parameters() if tensor.requires_grad]
     whole = settings.model.train == "all"
     groups = parameter_groups(network.module) if whole else [{"params": learned, "boost": 1}]
-    optimiser = _OPTIMISERS[training.optimiser](groups)
+    kind = torch.optim.AdamW if training.optimiser == "adamw" else torch.optim.Adam
+    optimiser = kind(groups, fused=True)
     anchors = [(tensor, tensor.detach().clone()) for tensor in learned if training.proximal]
     scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)
     # Equal batches: a last one of a case or two would upset batch norm.
@@ -83,8 +75,11 @@ def train(
         if (taken - 1) % steps == 0:
             total, seen = torch.zeros_like(total), 0
         done = (first + (taken - 0.5) / steps) / (training.rounds * training.local_epochs)
+        rate = training.learning_rate * rate_at(done)
+        if training.optimiser == "radam":
+            rate *= rectification(first * steps + taken)
         for group in optimiser.param_groups:
-            group["lr"] = training.learning_rate * rate_at(done) * group["boost"]
+            group["lr"] = rate * group["boost"]
         optimiser.zero_grad()
         for part, logits in examples.logits(batch):
             loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))

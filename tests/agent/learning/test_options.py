@@ -13,6 +13,7 @@ from peerward_agent.jobs.train import train_apart, train_round
 from peerward_agent.learning.features import Features
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.rates import rectification
 from peerward_agent.learning.smote import oversample
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import TimeUp, silent
@@ -159,6 +160,25 @@ def test_the_proximal_term_holds_a_site_near_its_base_but_not_a_model_trained_ap
         apart.append(train_apart(settings, cases, silent).vector())
     assert moved[1] < moved[0] / 5
     np.testing.assert_array_equal(*apart)
+
+
+def test_radam_takes_pytorchs_steps_and_does_not_warm_up_anew_each_round(cases):
+    weight = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    optimiser, places = torch.optim.RAdam([weight], lr=1), []
+    for _ in range(200):
+        weight.grad = -torch.ones_like(weight)
+        optimiser.step()
+        places.append(weight.item())
+    expected = [rectification(step) for step in range(6, 201)]
+    np.testing.assert_allclose(np.diff(places)[4:], expected, rtol=1e-4)
+
+    settings, moved = study(train="head", optimiser="radam", rounds=1000), []
+    for number in 1, 100:
+        network = first_network(settings)
+        start = network.head.out.weight.detach().clone()
+        train(network, cases, settings, range(number, number + 1), PLAIN, silent)
+        moved.append((network.head.out.weight - start).norm().item())
+    assert moved[1] > 5 * moved[0]
 
 
 @pytest.fixture
