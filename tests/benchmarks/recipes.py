@@ -16,7 +16,7 @@ import tomlkit
 from tests.benchmarks.volumes import write_cohort
 
 SIX = ["covid", "mass", "normal", "pneumonia", "pneumothorax", "tuberculosis"]
-# What differs from the recipe: weights that could be had, and less work where all of the
+# What differs from the recipe: weights that could be had, and fewer rounds where all of the
 # network trains, so that a CPU will do.
 CHANGES = {
     "standard": {"name": "pneumonia", "classes": ["normal", "bacterial", "viral"]},
@@ -26,7 +26,7 @@ CHANGES = {
     },
     "ct-vgg16": {"classes": ["benign", "malignant", "normal"]},
     "six-diseases": {"classes": SIX, "model": {"backbone": "densenet121.tv_in1k"}},
-    "ct-prognosis": {"model": {"image_size": 64}, "training": {"rounds": 15}},
+    "ct-prognosis": {"training": {"rounds": 3}},
     "pneumothorax": {"model": {"backbone": "resnet50.a1_in1k"}},
 }
 DEALT_OUT = {
