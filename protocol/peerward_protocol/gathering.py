@@ -43,6 +43,8 @@ class Gathering:
         updates, present = [], set(study.abstained[number])
         for site, update in signed.items():
             offered = site != self._me and attendance.offers(site, number)
+            # What a site says that it has lost covers only its latest rounds.
+            offered &= not (number < study.newest_round and supply.despairs_of(update))
             coming = offered and (in_time(site) or supply.arriving(update))
             if update.id in study.faults:
                 present.add(site)

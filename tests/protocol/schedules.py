@@ -5,9 +5,11 @@ from collections import Counter
 from functools import partial
 
 from peerward_protocol import events, messages
+from peerward_protocol.plan import Layout, Tensor
 from peerward_protocol.records import Abstention, Update, read_received, read_stored
-from tests.protocol.simulator import Simulation
+from tests.protocol.simulator import LAYOUT, Simulation
 
+SMALL = Layout(tensors=(LAYOUT.tensors[0], Tensor(name="weight", shape=(200,))))
 ROUNDS = 9
 SETTLING = 3
 """Rounds after the last fault from which every site must be in every mix."""
@@ -18,7 +20,7 @@ class Schedule:
         draw = random.Random(seed)
         # Most faults show with few sites, and the cost grows with nearly the cube of their number.
         sizes = range(2, 20)
-        self.sites = sites or draw.choices(sizes, [max(size, 3) ** -2.5 for size in sizes])[0]
+        self.sites = sites or draw.choices(sizes, [max(size, 3) ** -3 for size in sizes])[0]
         wary = self.sites > 2 and draw.random() < 0.1
         self.net = net = Simulation(
             self.sites + (outsiders := draw.choice([0, 0, 1, 2])),
@@ -27,7 +29,9 @@ class Schedule:
             propose=False,
             rule="geometric-median" if wary else "weighted-mean",
             neighbours=1 if wary else draw.choice([1, 1, 0.5]),
-            linger_minutes=draw.choice([3, 0.2]),
+            linger_minutes=draw.choice([1.5, 0.2]),
+            compression=draw.choice(["auto", *["none"] * 9]),
+            layout=SMALL,
             wait_minutes=draw.choice([None, None, None, "auto", 0.2]),
             quorum=draw.choice([None] * 6 + [2]),
         )

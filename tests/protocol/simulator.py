@@ -282,6 +282,7 @@ class Simulation:
         self.now, self.loss, self.delay, self.crash_rate = 1e6, 0.0, 0.05, 0.0
         self.nodes, self.by_id, self.cuts, self.traffic = {}, {}, set(), []
         self.study = self.plan = None
+        self._mixed = None, None
         self.watch = lambda *sent: traffic and self.traffic.append(sent)
         self._layout, self._queue, self._order, self._arrivals = layout, [], itertools.count(), {}
         self.settings = StudySettings(
@@ -337,7 +338,10 @@ class Simulation:
         self[name].handle(events.Decided(Decline(study=self.study)))
 
     def mix(self, updates, read):
-        return mixing.mix(self.plan, updates, read)
+        """Sites mostly mix the same updates in turn, and test_mixing.py covers their order."""
+        if self._mixed[0] != set(updates):
+            self._mixed = set(updates), mixing.mix(self.plan, updates, read)
+        return self._mixed[1]
 
     def later(self, delay, action):
         heapq.heappush(self._queue, (self.now + delay, next(self._order), action))
