@@ -109,13 +109,16 @@ def test_predictions_come_recalibrated_with_maps_and_a_warning(finished, tmp_pat
     assert "stripes.png does not look like" in done.stderr
 
 
-def test_an_onnx_export_is_chosen_by_its_ending(finished, tmp_path):
+def test_an_onnx_export_gives_the_probabilities_that_predict_does(finished, tmp_path):
     import onnxruntime
 
     finished[0]("export", "tiny", "--out", tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    (chances,) = session.run(None, {"images": np.zeros((2, 1, 48, 48), np.float32)})
-    assert chances.sum(axis=1) == pytest.approx([1, 1])
+    pixels = np.random.default_rng(0).integers(0, 256, (48, 48), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "noise.png")
+    (chances,) = session.run(None, {"images": pixels[None, None] / np.float32(255)})
+    (row,) = finished[0].json("predict", "tiny", tmp_path / "noise.png")["predictions"]
+    assert chances[0] == pytest.approx([row[f"p_{name}"] for name in CLASSES], abs=1e-4)
 
 
 def test_a_recipe_is_printed_by_name():

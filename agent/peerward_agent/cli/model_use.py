@@ -128,7 +128,8 @@ class ModelInUse:
     def _raw(self, cases: "Cases") -> "Predictions":
         from peerward_agent.jobs.predict import predict
 
-        return predict(self.network, cases, self.file.about.settings.multi_label, self.progress)
+        multi_label = self.file.about.settings.multi_label
+        return predict(self.network, cases, multi_label, self.progress, exact=True)
 
     @cached_property
     def network(self) -> "Network":

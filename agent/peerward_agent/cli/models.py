@@ -118,7 +118,9 @@ def predict(
         )
         maps = []
         if explain:
-            maps = write_overlays(used.network, cases, explain, used.progress)
+            maps = write_overlays(
+                used.network, cases, explain, used.progress, predictions.leading()
+            )
             note(f"Wrote {len(maps):,} attention maps to {explain}.")
     for image in unlike:
         note(f"Warning: {image} {UNLIKE}")

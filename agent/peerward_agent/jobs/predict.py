@@ -1,6 +1,9 @@
 """Running a model on cases."""
 
+from dataclasses import replace
+
 import numpy as np
+import torch
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.model_file import ModelFile
@@ -26,9 +29,15 @@ def open_network(model: ModelFile) -> Network:
     return network
 
 
-def predict(network: Network, cases: Cases, multi_label: bool, progress: Progress) -> Predictions:
-    """The model's raw output, to which a calibration can be applied."""
-    chances = probabilities(network, cases, multi_label, find_hardware(), progress)
+def predict(
+    network: Network, cases: Cases, multi_label: bool, progress: Progress, exact: bool = False
+) -> Predictions:
+    """The model's raw output, to which a calibration can be applied.
+
+    `exact` is for what a person reads: 16 bits can move a probability by several hundredths.
+    """
+    hardware = replace(find_hardware(), precision=torch.float32) if exact else find_hardware()
+    chances = probabilities(network, cases, multi_label, hardware, progress)
     if not np.isfinite(chances).all():
         raise NoAnswerError
     return Predictions.of(cases, chances, multi_label)

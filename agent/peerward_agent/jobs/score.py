@@ -14,14 +14,12 @@ from peerward_agent.jobs.score_requests import (
     ScoreModel,
     WriteReport,
 )
-from peerward_agent.jobs.train import _network
-from peerward_agent.learning.hardware import find_hardware
-from peerward_agent.learning.trainer import train
+from peerward_agent.jobs.train import study_network, train_on
 from peerward_agent.progress import Progress
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.predictions import Predictions
 from peerward_agent.report.sharing import summarise_site, summarise_validation
-from peerward_agent.variants import TRAINED_HERE, Variant
+from peerward_agent.variants import TRAINED_HERE
 from peerward_protocol.codecs import FLOAT
 from peerward_protocol.mixing import model_id
 from peerward_protocol.settings import StudySettings
@@ -34,21 +32,14 @@ TUNING_RATE = 0.3
 def score_model(job: ScoreModel, progress: Progress) -> None:
     settings, minimum = job.plan.settings, job.minimum_patients
     cases = Cases.load(job.cases).without_patients(job.excluded_patients)
-    network = _network(settings, job.fixed)
+    network = study_network(settings, job.fixed)
     start = np.fromfile(job.start, FLOAT) if job.start else first_network(settings).vector()
     network.load_vector(start)
     if job.variant in TRAINED_HERE:
-        own = _on_its_own(settings, job.variant)
-        step = "Training this site alone" if job.variant == "alone" else "Tuning the model here"
-        rounds = range(1, own.training.rounds + 1)
-        train(
-            network,
-            cases.part("train"),
-            own,
-            rounds,
-            find_hardware(),
-            lambda _, *at: progress(step, *at),
-        )
+        alone = job.variant == "alone"
+        step = "Training this site alone" if alone else "Tuning the model here"
+        own = settings if alone else _for_tuning(settings)
+        train_on(network, own, cases.part("train"), lambda _, *at: progress(step, *at))
         (job.folder / MODEL).write_bytes((start := network.vector()).data)
     calibration, validation, summary = Calibration(), None, None
     if validating := cases.part("validation"):
@@ -70,13 +61,13 @@ def score_model(job: ScoreModel, progress: Progress) -> None:
         (job.folder / name).write_text(value.model_dump_json(), encoding="utf-8")
 
 
-def _on_its_own(settings: StudySettings, variant: Variant) -> StudySettings:
-    """With no shared model to stay near, the proximal term would only hold it at its start."""
-    training, changes = settings.training, {"proximal": 0.0}
-    if variant == "tuned":
-        changes["rounds"] = max(1, round(TUNING_ROUNDS * training.rounds))
-        changes["learning_rate"] = TUNING_RATE * training.learning_rate
-    return settings.model_copy(update={"training": training.model_copy(update=changes)})
+def _for_tuning(settings: StudySettings) -> StudySettings:
+    training = settings.training
+    gentler = {
+        "rounds": max(1, round(TUNING_ROUNDS * training.rounds)),
+        "learning_rate": TUNING_RATE * training.learning_rate,
+    }
+    return settings.model_copy(update={"training": training.model_copy(update=gentler)})
 
 
 def write_study_report(job: WriteReport, progress: Progress) -> dict[str, object]:

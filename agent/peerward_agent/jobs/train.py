@@ -28,7 +28,7 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     cases = Cases.load(job.cases).part("train").without_patients(job.excluded_patients)
     patients = len({case.patient for case in cases})
     release(Update, patients, job.minimum_patients)  # or the whole round would be in vain
-    network = _network(settings, job.fixed)
+    network = study_network(settings, job.fixed)
     base = np.fromfile(job.base, codecs.FLOAT)
     network.load_vector(base)
     started = time.perf_counter()
@@ -85,17 +85,23 @@ def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
 
 def train_apart(settings: StudySettings, cases: Cases, progress: Progress) -> Network:
     """What the same start and the same epochs give on these cases, with no federation."""
-    network, hardware = first_network(settings), find_hardware()
-    network.to(hardware.device)
-    # With no shared model to stay near, the proximal term would only hold it at its start.
-    training = settings.training.model_copy(update={"proximal": 0.0})
-    alone = settings.model_copy(update={"training": training})
-    train(network, cases, alone, range(1, training.rounds + 1), hardware, progress)
+    network = first_network(settings)
+    network.to(find_hardware().device)
+    train_on(network, settings, cases, progress)
     return network
 
 
+def train_on(network: Network, settings: StudySettings, cases: Cases, progress: Progress) -> None:
+    """For all the rounds' epochs, from where the network is."""
+    # With no shared model to stay near, the proximal term would only hold it at its start.
+    training = settings.training.model_copy(update={"proximal": 0.0})
+    alone = settings.model_copy(update={"training": training})
+    train(network, cases, alone, range(1, training.rounds + 1), find_hardware(), progress)
+
+
 @lru_cache(maxsize=1)
-def _network(settings: StudySettings, fixed: Path) -> Network:
+def study_network(settings: StudySettings, fixed: Path) -> Network:
+    """The worker's one network. Each job loads its own weights into it."""
     network = Network(settings)
     network.load_tensors(safetensors.numpy.load_file(fixed))
     network.to(find_hardware().device)

@@ -7,7 +7,7 @@ import numpy as np
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.predict import predict
 from peerward_agent.jobs.score_requests import RoundDone, RunRound
-from peerward_agent.jobs.train import _network, train_round
+from peerward_agent.jobs.train import study_network, train_round
 from peerward_agent.progress import Progress, TimeUp
 from peerward_agent.report import odds
 from peerward_agent.report.predictions import Predictions
@@ -26,11 +26,11 @@ def run_round(request: RunRound, progress: Progress) -> RoundDone:
         with suppress(TimeUp):
             progress("Validating", done, total)
 
-    network = _network(settings, job.fixed)
+    network = study_network(settings, job.fixed)
     network.load_vector(np.fromfile(job.base, FLOAT))
     before = predict(network, cases, settings.multi_label, unhurried)
     trained, worth_sending = train_round(job, progress), True
-    if settings.exchange.only_if_improved:
+    if settings.exchange.only_if_improved:  # training has left its weights in the network
         after = predict(network, cases, settings.multi_label, unhurried)
         worth_sending = _even_loss(after) < _even_loss(before)
     return RoundDone(trained, summarise_validation(before, job.minimum_patients), worth_sending)

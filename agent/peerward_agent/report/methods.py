@@ -7,19 +7,32 @@ from peerward_agent.report.contents import Report
 from peerward_agent.report.curves import BINS
 from peerward_protocol.settings import StudySettings
 
+_LEARNED = {
+    "all": "All of it was trained.",
+    "head": "It was frozen, and only a head was trained.",
+    "lora": "It was frozen, and only a head and low-rank adapters were trained.",
+}
+
 
 def of_training(settings: StudySettings) -> str:
     model, training = settings.model, settings.training
     train, validation, test = map(percent, settings.data.split)
+    gate = settings.exchange.only_if_improved * (
+        " A site sent an update only if it lowered its own validation loss."
+    )
+    patience = settings.exchange.patience
+    stop = f" Training stopped after {patience} rounds with no gain in validation." * bool(patience)
     return (
         f"A {settings.task} classifier ({some(settings.classes, 30)}) was trained with Peerward,"
         " by sites that exchanged model updates directly and kept their images, labels and"
         f" patient identifiers. The network was {model.backbone},"
         f" {'pretrained' if model.pretrained else 'from random weights'}, on grey images scaled to"
-        f" {model.image_size} pixels square. The plan set the number of rounds to"
+        f" {model.image_size} pixels square. {_LEARNED[model.train]}"
+        " The plan set the number of rounds to"
         f" {training.rounds}, local epochs a round to {training.local_epochs}, the batch size to"
         f" {training.batch_size}, the peak learning rate to {training.learning_rate:g} and the"
-        f" mixing rule to {settings.exchange.rule}. Unless its data came with a split, each site"
+        f" mixing rule to {settings.exchange.rule}.{gate}{stop}"
+        " Unless its data came with a split, each site"
         f" split its cases by patient: {train} for training, {validation} for validation and"
         f" {test} for testing."
     )

@@ -66,10 +66,9 @@ class Predictions:
             if min(self.count_patients(truth == side) for side in (0, 1)) >= max(patients, 1)
         ]
 
-    def leading(self) -> list[int]:
+    def leading(self) -> list[str]:
         """Each case's called class. Of several findings, or of none, the most probable."""
-        classes: list[int] = (self.probabilities + self.calls).argmax(axis=1).tolist()
-        return classes
+        return [self.classes[at] for at in (self.probabilities + self.calls).argmax(axis=1)]
 
     def select(self, which: Mask | Indices) -> Self:
         arrays: dict[str, Any] = {name: getattr(self, name)[which] for name in _ARRAYS}
