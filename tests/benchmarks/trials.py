@@ -1,8 +1,6 @@
 """Real daemons on real radiographs, with something going wrong.
 
-    python -m tests.benchmarks.trials FOLDER hostile [--only DEED ...]
-    python -m tests.benchmarks.trials FOLDER kills
-    python -m tests.benchmarks.trials FOLDER nineteen
+    python -m tests.benchmarks.trials FOLDER hostile|broken|kills|nineteen
 
 FOLDER is the reference task's. Each prints what it measured, and exits with 1 if a promise broke.
 """
@@ -20,6 +18,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from peerward_agent.network.interfaces import free_addresses
+from peerward_agent.places import DATABASE
+from peerward_agent.store.config import Config
+from peerward_agent.store.database import create_database
 from tests.sites import Sites, eventually, peerward_json, study_file
 
 CLASSES = ["normal", "bacterial", "viral"]
@@ -35,10 +37,17 @@ def rows_of(folder, *names):
 
 
 @contextmanager
-def study(hands, size, rounds=10, deeds=(), **exchange):
+def study(hands, size, rounds=10, deeds=(), same_keys=False, **exchange):
     """One site a hand of images, running. The last ones do the `deeds`."""
     with tempfile.TemporaryDirectory() as name, Sites(folder := Path(name)) as sites:
-        first = sites.first("site-1")
+        for number in range(len(hands) * same_keys):
+            (home := folder / f"site-{number + 1}").mkdir(mode=0o700)
+            config = Config(name=home.name, listen=next(free_addresses("127.0.0.1")))
+            create_database(home / DATABASE, bytes([number]) * 32, config)
+        if same_keys:
+            (first := sites.new("site-1")).start()
+        else:
+            first = sites.first("site-1")
         members = [first, *(sites.joined(first, f"site-{n + 2}") for n in range(len(hands) - 1))]
         for site, deed in zip(reversed(members), deeds, strict=False):
             site.misbehave(deed)
@@ -68,35 +77,38 @@ def finish(members, folder):
     return roc_auc_score(truth, [[row[f"p_{name}"] for name in CLASSES] for row in rows])
 
 
-def hostile(folder, only):
+def sevenths(folder):
     rows = rows_of(folder, *(f"skewed-{n}.csv" for n in "123"))
     random.Random(0).shuffle(rows)
-    hands = [rows[n::7] for n in range(7)]
-    turned = dict(zip(CLASSES, CLASSES[1:] + CLASSES[:1], strict=True))
+    return [rows[n::7] for n in range(7)]
+
+
+def compare(folder, honest, trials, allowed, same_keys=False, **exchange):
+    """Each trial adds its sites, with their deeds, to the honest ones."""
+    aucs = []
+    for name, (more, deed) in {"honest": ([], None), **trials}.items():
+        deeds, settings = [deed] * len(more), exchange if more else {}
+        with study(honest + more, 96, deeds=deeds, same_keys=same_keys, **settings) as members:
+            aucs.append(finish(members[: len(honest)], folder))
+            shown = members[0].study()
+        print(f"{name:16}AUC {aucs[-1]:.4f}, cost {aucs[0] - aucs[-1]:+.4f}", end=", ")
+        print(f"model {shown['model_id'][:12]}, {shown['participation'][-1]}", flush=True)
+    return aucs[0] - min(aucs) < allowed
+
+
+def hostile(folder):
+    hands, turned = sevenths(folder), dict(zip(CLASSES, CLASSES[1:] + CLASSES[:1], strict=True))
     flipped = [[(image, turned[label]) for image, label in hand] for hand in hands[5:]]
-    wary = {"rule": "geometric-median"}
-    trials = {
-        "honest": (hands[:5], [], {}, 0),
-        **{
-            d: (hands, [d] * 2, wary, 0.02)
-            for d in ("scaled", "sign-flipped", "noise", "false-base")
-        },
-        "flipped-labels": (hands[:5] + flipped, ["faithful"] * 2, wary, 0.02),
-        **{deed: (hands[:6], [deed], {}, 0.01) for deed in ("nan", "thousandfold")},
-    }
-    aucs, kept = {}, True
-    for name in only or trials:
-        data, deeds, exchange, allowed = trials[name]
-        with study(data, 96, deeds=deeds, **exchange) as members:
-            aucs[name] = finish(members[:5], folder)
-            tally = members[0].study()["participation"]
-        cost = aucs.get("honest", np.nan) - aucs[name]
-        print(
-            f"{name:16}AUC {aucs[name]:.4f}, cost {cost:+.4f}. The last site: {tally[-1]}",
-            flush=True,
-        )
-        kept &= not cost > allowed
-    return kept
+    trials = {deed: (hands[5:], deed) for deed in ("scaled", "sign-flipped", "noise", "false-base")}
+    trials["flipped-labels"] = flipped, "faithful"
+    return compare(folder, hands[:5], trials, 0.02, rule="geometric-median")
+
+
+def broken(folder):
+    """Keys set the order of the sums, and that alone moves a run's AUC by as much as is allowed."""
+    hands = sevenths(folder)
+    trials = {deed: (hands[3:4], deed) for deed in ("nan", "thousandfold")}
+    return compare(folder, hands[:3], trials, 0.01, same_keys=True)
 
 
 def kills(folder, count=50):
@@ -149,11 +161,10 @@ def nineteen(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
-    parser.add_argument("trial", choices=["hostile", "kills", "nineteen"])
-    parser.add_argument("--only", nargs="+", metavar="DEED")
+    trials = {trial.__name__: trial for trial in (hostile, broken, kills, nineteen)}
+    parser.add_argument("trial", choices=trials)
     given = parser.parse_args()
-    options = [given.only] if given.trial == "hostile" else []
-    sys.exit(not globals()[given.trial](given.folder, *options))
+    sys.exit(not trials[given.trial](given.folder))
 
 
 if __name__ == "__main__":

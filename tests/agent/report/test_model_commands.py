@@ -25,7 +25,9 @@ from tests.sites import study_file
 def model(tmp_path_factory, tables):
     folder = tmp_path_factory.mktemp("model")
     settings = read_study_file(study_file(folder, training={"local_epochs": 5}))
-    cases, _ = read_labelled(DataSource(path=tables[0]), settings, "train", folder, silent)
+    cases, _ = read_labelled(
+        DataSource(path=tables[0]), settings, "train", folder / "cache", folder / "cases", silent
+    )
     state = train_apart(settings, cases, silent).module.state_dict()
     tensors = {name: tensor.contiguous().numpy() for name, tensor in state.items()}
     about = About(study="0" * 64, round=2, model_id="1" * 64, settings=settings)
