@@ -111,7 +111,7 @@ def test_names_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
 
 def test_names_stay_text_in_the_model_card():
     settings = settings_of(replace(draw(0, 1), classes=("a|b", "[c](d)", "<e>")), "*f*")
-    card = model_card(settings, "0" * 64, 3, "1" * 64, Calibration())
+    card = model_card(settings, "0" * 64, 3, "1" * 64, "federated", Calibration())
     assert r"| Classes | a\|b, \[c\](d), \<e\> |" in card
     assert card.startswith(r"# \*f\*")
     assert "not the final model" in card
