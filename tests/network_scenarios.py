@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Event
 
 from tests.namespaces import PORT
@@ -16,9 +16,10 @@ def until(condition):
     return eventually(lambda: condition() or time.sleep(0.25), PATIENCE)
 
 
-def begin_study(hosts, tables, data_free=(), **settings):
+def begin_study(hosts, tables, data_free=(), once_proposed=lambda: None, **settings):
     file = study_file(hosts[0].home.parent, **settings)
     hosts[0]("study", "propose", file, "--data", tables[0])
+    once_proposed()
     for place, host in enumerate([*hosts[1:], *data_free], 1):
         data = ["--no-data"] if host in data_free else ["--data", tables[place % len(tables)]]
         until(lambda host=host: host.status()["studies"])
@@ -84,9 +85,17 @@ def chain(network, tables):
         host.set_clock(offset)
     network.federate(*hosts, chain=True)
     until(lambda: len(a.status()["peers"]) == 3)
-    begin_study(hosts, tables, rounds=4)
-    until(lambda: rounds_done([a]) >= 1)
-    assert [peer["state"] for peer in a.json("doctor")["peers"]] == ["direct", *["relayed"] * 2]
+    # Word of the far end passes along the chain only while the study runs, so that is held up.
+    begin_study(hosts, tables, rounds=4, once_proposed=lambda: a.worker().suspend())
+
+    def all_reached():
+        with suppress(AssertionError):  # it exits with 1 until then
+            return a.json("doctor")["peers"]
+
+    try:
+        assert [peer["state"] for peer in until(all_reached)] == ["direct", *["relayed"] * 2]
+    finally:
+        a.worker().resume()
     shown = finish(hosts)
     assert updates_a_round(shown) == [4] * 4
     assert all(models(host) == models(a) for host in hosts)

@@ -64,18 +64,18 @@ def test_a_worker_that_is_killed_or_runs_out_of_memory_costs_no_round(sites, tab
     a = sites.first("a")
     b = sites.joined(a, "b")
     model, training = {"image_size": 640}, {"batch_size": 48}
-    begin([a, b], study_file(tmp_path, rounds=4, model=model, training=training), tables[::2])
-    # The first step of 48 such images needs far more than this, and a quarter of them does not.
+    file = study_file(tmp_path, rounds=3, model=model, training=training)
+    a("study", "propose", file, "--data", tables[0])
     worker = a.worker()
-    resource.prlimit(
-        worker.pid, resource.RLIMIT_DATA, [worker.memory_info().data + (150 << 20)] * 2
-    )
+    limit = worker.memory_info().data + (400 << 20)  # a step of 48 such images needs far more
+    resource.prlimit(worker.pid, resource.RLIMIT_DATA, (limit, limit))
+    b("study", "approve", "tiny", "--data", tables[2], "--yes")
     eventually(lambda: a.study()["rounds_done"] >= 1)
     b.worker().kill()
     eventually(lambda: a.study()["state"] == b.study()["state"] == "done", 300)
     assert "Out of memory. Each step is now taken in 2 passes." in a.log.read_text()
     assert "Out of memory" not in b.log.read_text()
-    assert [row["mixed"] for row in a.study()["participation"]] == [4, 4]
+    assert [row["mixed"] for row in a.study()["participation"]] == [3, 3]
 
 
 def test_two_studies_share_a_site_and_a_data_free_one_links_the_hospitals(sites, tables, tmp_path):

@@ -58,7 +58,9 @@ def test_a_site_is_added_pauses_and_is_removed_and_the_study_goes_on(running, ta
     assert not c.show(c.status()["studies"][2]["id"])["history"]
 
 
-def test_a_damaged_old_backup_catches_up_and_a_site_can_leave_and_purge(running, tables, tmp_path):
+def test_a_site_gets_over_an_old_backup_and_damaged_files_and_can_leave_and_purge(
+    running, tables, tmp_path
+):
     a, b, _ = running
     again = b("study", "approve", "tiny", "--data", tables[1], "-y", "--by", "Another", status=2)
     assert "cannot be changed" in again.stderr
@@ -70,13 +72,18 @@ def test_a_damaged_old_backup_catches_up_and_a_site_can_leave_and_purge(running,
     b.stop()
     shutil.rmtree(b.home)
     backup.rename(b.home)
+    b.start()
+    restored = a.study()["round"]
+    eventually(lambda: b.study()["rounds_done"] > restored + 2 and all_mixed(b, "ab"))
+    assert not any(site["dropped"] for site in a.study()["participation"]), "none was signed twice"
+
+    b.stop()
     for blob in b.home.glob("studies/*/blobs/*"):
         if not blob.suffix and blob.stat().st_size > 1_000_000:
             blob.write_bytes(b"\1" * blob.stat().st_size)
     b.start()
     damaged = a.study()["round"]
     eventually(lambda: b.study()["rounds_done"] > damaged + 2 and all_mixed(b, "ab"))
-    assert not any(site["dropped"] for site in a.study()["participation"]), "none was signed twice"
     assert "was damaged" in b.log.read_text()
     models = [{e["round"]: e["model_id"] for e in site.show("tiny")["history"]} for site in (a, b)]
     assert models[0][damaged + 2] == models[1][damaged + 2]
