@@ -33,7 +33,9 @@ def replacing(target: Path, *, private: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def describe(error: OSError) -> str:
+def describe(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
     return (
         f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     )

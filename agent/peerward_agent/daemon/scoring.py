@@ -138,7 +138,7 @@ async def share_scores(agent: Agent) -> None:
                 try:
                     await _share(agent, study)
                 except (PeerwardError, OSError) as error:
-                    reason = describe(error) if isinstance(error, OSError) else error
+                    reason = describe(error)
                     log.warning(
                         "Scoring %s failed, and will be tried again: %s", study.name, reason
                     )

@@ -1,7 +1,6 @@
 """Sends peers the chunks that they ask for: in order, within the cap, and on the record."""
 
 import asyncio
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -27,7 +26,7 @@ class Serving:
         feed: Callable[[events.Event], None],
         send: Callable[[SiteId, Message], None],
     ) -> None:
-        self.line = Allowance(math.inf)
+        self.line = Allowance()
         self._home = home
         self._ledger = ledger
         self._auditor = auditor

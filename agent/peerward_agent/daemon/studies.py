@@ -81,10 +81,7 @@ async def sign_plan(agent: Agent, plan: Plan, folder: Path) -> Study:
 async def review(agent: Agent, request: requests.Review, progress: Progress) -> dict[str, Any]:
     study = await _open_to_decide(agent, request.study)
     with agent.home.scratch() as folder:
-        tests = request.test_only or agent.site.id in study.plan.test_only
-        findings = await _prepare(
-            agent, request.source, tests, study.plan.settings, folder, progress
-        )
+        findings = await _prepare_to_approve(agent, request, study, folder, progress)
     return _reply(describe_study(agent, study), findings)
 
 
@@ -92,10 +89,7 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
     """Approving again replaces the site's data from the next round on, but not its weight."""
     study = await _open_to_decide(agent, request.study)
     with agent.home.scratch() as folder:
-        tests = request.test_only or agent.site.id in study.plan.test_only
-        findings = await _prepare(
-            agent, request.source, tests, study.plan.settings, folder, progress
-        )
+        findings = await _prepare_to_approve(agent, request, study, folder, progress)
         settings = study.plan.settings
         if (
             findings
@@ -176,6 +170,17 @@ async def _open_to_decide(agent: Agent, name: str) -> Study:
     if earlier and agent.site.ledger.replacement(earlier) not in (None, study):
         raise InputError(f'This site has approved another amendment of "{study.name}".')
     return study
+
+
+async def _prepare_to_approve(
+    agent: Agent,
+    request: requests.Review | requests.Approve,
+    study: Study,
+    folder: Path,
+    progress: Progress,
+) -> Findings | None:
+    test_only = request.test_only or agent.site.id in study.plan.test_only
+    return await _prepare(agent, request.source, test_only, study.plan.settings, folder, progress)
 
 
 async def _prepare(

@@ -200,7 +200,7 @@ class StudyWork:
         self._feed(outcome)
 
     def _explain(self, job: str, study: StudyId, error: Exception) -> str | None:
-        reason = describe(error) if isinstance(error, OSError) else str(error) or "No memory."
+        reason = describe(error) or "No memory."
         log.warning("%s failed, and will be tried again: %s", job, reason)
         if isinstance(error, SpoiltError):
             self._feed(events.BlobSpoilt(study, error.blob))
