@@ -52,11 +52,12 @@ def data_options(recipe, data, out):
     return ["--data", data / table, "--sites", sites]
 
 
-def run(recipe, data, out):
+def run(recipe, data, out, compare=True, changes=None):
     out.mkdir(parents=True, exist_ok=True)
     named = {} if recipe == "standard" else {"recipe": recipe}
-    (out / "study.toml").write_text(tomlkit.dumps(named | CHANGES[recipe]))
-    words = ["simulate", out / "study.toml", *data_options(recipe, data, out), "--compare"]
+    (out / "study.toml").write_text(tomlkit.dumps(named | CHANGES[recipe] | (changes or {})))
+    words = ["simulate", out / "study.toml", *data_options(recipe, data, out)]
+    words += ["--compare"] if compare else []
     command = [sys.executable, "-m", "peerward_agent", *map(str, words), "--out", out, "--json"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 

@@ -1,0 +1,86 @@
+"""Two papers' own experiments. Every run starts a new process, with nothing cached.
+
+    python -m tests.benchmarks.experiments time DATA OUT    # ct-vgg16, federated against pooled
+    python -m tests.benchmarks.experiments gate DATA OUT    # six-diseases, with and without its gate
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.benchmarks import recipes
+
+
+def pooled(data, out):
+    """One program on all the cores: read the images, train for the same epochs, score the test."""
+    from peerward_agent.imaging.cases import Cases
+    from peerward_agent.imaging.source import DataSource
+    from peerward_agent.jobs.ingest import ingest
+    from peerward_agent.jobs.predict import predict
+    from peerward_agent.jobs.train import train_apart
+    from peerward_agent.progress import silent
+    from peerward_agent.report.assessment import assess
+    from peerward_agent.study_file import read_study_file
+
+    settings = read_study_file(out / "study.toml")
+    source = DataSource(path=(data / recipes.DEALT_OUT["ct-vgg16"][0]).absolute())
+    with tempfile.TemporaryDirectory(dir=out) as name:
+        ingest(source, settings, Path(name, "cache"), Path(name, "cases"), silent)
+        cases = Cases.load(Path(name, "cases"))
+        network = train_apart(settings, cases.part("train"), silent)
+        predict(network, cases.part("validation"), settings.multi_label, silent)
+        scores = assess(predict(network, cases.part("test"), settings.multi_label, silent)).scores
+    print(json.dumps({"auc": scores.overall["auc"].value}))
+
+
+def time_both(data, out, repeats):
+    for _ in range(repeats):
+        began = time.monotonic()
+        results = recipes.run("ct-vgg16", data, out, compare=False)
+        federated, began = time.monotonic() - began, time.monotonic()
+        command = [sys.executable, "-m", __spec__.name, "pooled", data, out]
+        alone = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        together = time.monotonic() - began
+        print(
+            f"federated {federated:.1f} s (AUC {results['test']['federated']['auc']:.3f}),"
+            f" pooled {together:.1f} s (AUC {alone['auc']:.3f}): {federated / together:.2f} times",
+            flush=True,
+        )
+
+
+def gate(data, out, repeats):
+    for seed in range(repeats):
+        for gated in True, False:
+            changes = {"exchange": {"only_if_improved": gated}, "training": {"seed": seed}}
+            results = recipes.run("six-diseases", data, out, compare=False, changes=changes)
+            scores, sites = results["test"]["federated"], results["sites"]
+            print(
+                f"seed {seed}, gate {'on' if gated else 'off'}:",
+                *(f"{key} {value:.3f}," for key, value in scores.items()),
+                f"{results['seconds']:.0f} s,",
+                f"{sum(each['seconds'] for each in results['rounds'][2:]):.0f} s after round 2,",
+                f"{sum(site['uploads'] for site in sites)} uploads,",
+                f"{sum(site['bytes_sent'] for site in sites) / 1e6:.0f} MB sent",
+                flush=True,
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=["time", "gate", "pooled"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--repeats", type=int, default=1)
+    given = parser.parse_args()
+    if given.experiment == "pooled":
+        pooled(given.data, given.out)
+    else:
+        {"time": time_both, "gate": gate}[given.experiment](given.data, given.out, given.repeats)
+
+
+if __name__ == "__main__":
+    main()
