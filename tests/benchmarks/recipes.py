@@ -41,22 +41,22 @@ DEALT_OUT = {
 }
 
 
-def data_options(recipe, data, out):
+def data_options(recipe, data, out, table):
     if recipe == "standard":
         sites = [word for n in "123" for word in ("--site", data / f"cxr/skewed-{n}.csv")]
         return [*sites, "--test", data / "cxr/skewed-test.csv"]
     if recipe == "ct-prognosis":
         training, test = (write_cohort(out / f"volumes-{seed}", 60, 4, seed) for seed in (0, 1))
         return ["--data", training, "--sites", 3, "--test", test]
-    table, sites = DEALT_OUT[recipe]
-    return ["--data", data / table, "--sites", sites]
+    usual, sites = DEALT_OUT[recipe]
+    return ["--data", data / (table or usual), "--sites", sites]
 
 
-def run(recipe, data, out, compare=True, changes=None):
+def run(recipe, data, out, compare=True, changes=None, table=None):
     out.mkdir(parents=True, exist_ok=True)
     named = {} if recipe == "standard" else {"recipe": recipe}
     (out / "study.toml").write_text(tomlkit.dumps(named | CHANGES[recipe] | (changes or {})))
-    words = ["simulate", out / "study.toml", *data_options(recipe, data, out)]
+    words = ["simulate", out / "study.toml", *data_options(recipe, data, out, table)]
     words += ["--compare"] if compare else []
     command = [sys.executable, "-m", "peerward_agent", *map(str, words), "--out", out, "--json"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)

@@ -65,7 +65,11 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
             _import_meanwhile(scoring=bool(test))
             statuses = _follow(sites, display)
             shown = [site.ask(requests.Show(study=study)) for site in sites]
-            sites[0].ask(requests.Export(study=study, out=model.absolute(), recalibrate=False))
+            export = requests.Export(study=study, out=model.absolute(), recalibrate=False)
+            # The sites are at their test patients already, and keep a frozen backbone's features.
+            reused = sites if test and not job.test and job.settings.model.train == "head" else []
+            scoring = [partial(site.ask, requests.Score(study=study)) for site in reused]
+            at_once([partial(sites[0].ask, export), *scoring])
         models = _predict(job, model, test, own, display.progress) if test else {}
     from peerward_agent.report.page import write_report
 

@@ -6,6 +6,7 @@ import torch
 
 from peerward_agent.jobs.requests import FirstModel, LayOutNetwork, MakeFirstModel
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.undrawn import Undrawn
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import InputError
 from peerward_protocol.mixing import model_id
@@ -32,7 +33,8 @@ def make_first_model(job: MakeFirstModel, progress: Progress) -> FirstModel:
 
 def lay_out_network(job: LayOutNetwork, progress: Progress) -> Layout:
     progress("Checking the network", 0, 0)
-    return Network(job.settings).layout
+    with Undrawn():
+        return Network(job.settings).layout
 
 
 @torch.no_grad()

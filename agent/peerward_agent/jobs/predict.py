@@ -12,7 +12,7 @@ from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 from peerward_agent.report.predictions import Predictions
-from peerward_protocol.errors import InputError, PeerwardError
+from peerward_protocol.errors import PeerwardError
 
 
 class NoAnswerError(PeerwardError):
@@ -21,10 +21,8 @@ class NoAnswerError(PeerwardError):
 
 
 def open_network(model: ModelFile) -> Network:
-    network = Network(model.about.settings)
-    if missing := [t.name for t in network.layout.tensors if t.name not in model.tensors]:
-        raise InputError(f"The model lacks the tensor {missing[0]!r}. Export it again.")
-    network.load_tensors(model.tensors)
+    network = Network.holding(model.about.settings, model.tensors)
+    network.require((tensor.name for tensor in network.layout.tensors), model.tensors)
     network.to(find_hardware().device)
     return network
 

@@ -17,6 +17,8 @@ from peerward_agent.learning.network import Network
 from peerward_protocol.errors import PeerwardError
 
 BATCH = 32
+CPU_PIXELS = 8 * 224**2
+"""A processor is a fifth faster on batches whose activations stay in its cache."""
 
 
 class Features:
@@ -42,7 +44,10 @@ class Features:
         if not len(missing):
             return
         self._network.module.eval()
-        for batch in np.array_split(missing, math.ceil(len(missing) / BATCH)):
+        size = BATCH
+        if self._hardware.device.type == "cpu":
+            size = min(BATCH, max(4, CPU_PIXELS // self.cases.image_size**2))
+        for batch in np.array_split(missing, math.ceil(len(missing) / size)):
             for part in batches.passes(self.cases, batch, thrift):
                 images, slices = batches.load(self.cases, part, self._hardware.device)
                 with torch.inference_mode(), self._hardware.autocast():

@@ -1,9 +1,9 @@
 """A backbone and a head that classify cases, and the flat vector of them that sites share."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from peerward_agent.learning import likeness
 from peerward_agent.learning.backbone import block_features, make_backbone
 from peerward_agent.learning.head import make_head, scale
 from peerward_agent.learning.lora import add_adapters
+from peerward_agent.learning.undrawn import Undrawn
 from peerward_protocol import plan
 from peerward_protocol.codecs import Vector
 from peerward_protocol.errors import InputError
@@ -52,6 +53,21 @@ class Network:
                 or (name.startswith(learning) and name.endswith(_MEASURED))
             )
         )
+
+    @classmethod
+    def holding(cls, settings: StudySettings, tensors: Mapping[str, NDArray[Any]]) -> Self:
+        """The fixed tensors must all be given. Any others that are not start at zero."""
+        with Undrawn():
+            network = cls(settings)
+        network.require(network.fixed(), tensors)
+        network.load_vector(np.zeros(network.layout.size, np.float32))
+        network.load_tensors(tensors)
+        return network
+
+    @staticmethod
+    def require(names: Iterable[str], tensors: Mapping[str, NDArray[Any]]) -> None:
+        if missing := [name for name in names if name not in tensors]:
+            raise InputError(f"The model lacks the tensor {missing[0]!r}. Export it again.")
 
     @property
     def frozen(self) -> bool:
