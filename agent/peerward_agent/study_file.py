@@ -37,11 +37,6 @@ def read_study_file(path: Path) -> StudySettings:
             f"{path} is not valid TOML: {error}.{quoted} Text goes in straight quotes, and"
             " decimals take a point. `peerward study new` prints an example."
         ) from error
-    if table.pop("privacy", None):
-        raise InputError(
-            f"{path.name}: this version has neither differential privacy nor secure aggregation,"
-            " so [privacy] must be empty."
-        )
     try:
         settings = StudySettings.model_validate(with_recipe(table))
     except InputError as error:

@@ -1,7 +1,8 @@
 """The closed list of what leaves a site that comes from its patients, and the gate for it."""
 
 from peerward_protocol.errors import InputError
-from peerward_protocol.records import Approval, Body, Scores, Update
+from peerward_protocol.records import Abstention, Approval, Body, Scores, Update
+from peerward_protocol.settings import StudySettings
 
 MINIMUM_PATIENTS = 10
 
@@ -38,5 +39,15 @@ def release(kind: type[Body], patients: int, minimum: int) -> None:
         )
 
 
-def what_leaves() -> list[str]:
+def uncovered_left_out(body: Update | Abstention | Scores, settings: StudySettings) -> Body:
+    """Under differential privacy, a record carries nothing that the noise does not cover."""
+    if not settings.privacy.private:
+        return body
+    if isinstance(body, Scores):
+        raise InputError("Under differential privacy a site shares no scores.")
+    timed = {"loss": None, "seconds": 0.0} if isinstance(body, Update) else {}
+    return body.model_copy(update={"validation": None, **timed})
+
+
+def what_leaves(settings: StudySettings) -> list[str]:
     return [line for lines in LEAVES.values() for line in lines]

@@ -92,7 +92,8 @@ class Update(Value):
     derivation: Derivation
     delta: Blob
     samples: Count = Field(ge=1)
-    loss: float
+    loss: float | None
+    """None where it is withheld."""
     seconds: float = Field(ge=0, le=1e9)
     """How long the training took."""
     validation: ValidationSummary | None = None

@@ -6,6 +6,8 @@ from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.exchange_settings import ExchangeSettings
+from peerward_protocol.privacy_conflicts import privacy_conflicts
+from peerward_protocol.privacy_settings import PrivacySettings
 from peerward_protocol.values import Name, Value
 
 # No colon and no slash: timm reads those as a hub or a folder to load from, and a plan is a
@@ -85,6 +87,7 @@ class StudySettings(Value):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     data: DataSettings = Field(default_factory=DataSettings)
     exchange: ExchangeSettings = Field(default_factory=ExchangeSettings)
+    privacy: PrivacySettings = Field(default_factory=PrivacySettings)
 
     @property
     def multi_label(self) -> bool:
@@ -119,6 +122,7 @@ class StudySettings(Value):
             'head.batch_norm = "both" needs a hidden layer: set head.hidden, or batch_norm ='
             ' "features"': head.batch_norm == "both" and not head.hidden,
         }
+        faults |= privacy_conflicts(self)
         if found := [fault for fault, present in faults.items() if present]:
             raise ValueError("; ".join(found))
         return self

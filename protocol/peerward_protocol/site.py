@@ -7,7 +7,7 @@ from typing import Literal, cast
 
 from peerward_protocol import events
 from peerward_protocol.allowance import Allowance
-from peerward_protocol.disclosure import MINIMUM_PATIENTS, release
+from peerward_protocol.disclosure import MINIMUM_PATIENTS, release, uncovered_left_out
 from peerward_protocol.effects import Answer, Complain, Effect, Send, StoreInvitation
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity
@@ -26,11 +26,14 @@ from peerward_protocol.messages import (
 )
 from peerward_protocol.participation import Participation, StoredStudy
 from peerward_protocol.records import (
+    Abstention,
     Admission,
     Approval,
     Body,
     Presence,
     Record,
+    Scores,
+    Update,
     read_received,
     read_stored,
     sign,
@@ -216,6 +219,8 @@ class Site:
     def _publish(self, body: Body, patients: int = 0) -> None:
         if not isinstance(body, Approval) or body.samples:
             release(type(body), patients, self.minimum_patients)
+        if isinstance(body, Update | Abstention | Scores):
+            body = uncovered_left_out(body, self.ledger.studies[body.study].plan.settings)
         self._sync.publish(sign(self.identity, body))
 
     def _receive(self, peer: SiteId, data: bytes) -> bool:

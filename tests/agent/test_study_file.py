@@ -86,7 +86,7 @@ def test_a_file_from_notepad_reads_the_same(read):
         (LEAST + "[data]\nsplit = [0.7, 0.1, 0.1]", "add up to 1"),
         (LEAST + '[model]\npretrained = "false"', "without quotes"),
         (LEAST + '[model]\nbackbone = "hf-hub:a/b"', "model.backbone"),
-        (LEAST + "[privacy]\nepsilon = 8", "[privacy] must be empty"),
+        (LEAST + "[privacy]\nepsilon = 8", "protect nothing without level"),
         (LEAST + "task\xa0= 1", r"reads 'task\xa0= 1'"),
         (LEAST + "[model]\nimage_size = 64\nimage_size = 96", "image_size"),
         (LEAST + 'recipe = "p2pvit"', 'Did you mean "p2p-vit"?'),

@@ -9,10 +9,13 @@ import typer
 from peerward_agent.cli import (
     audit,
     data,
+    demo,
     doctor,
     evaluate,
     exclude,
+    gui,
     models,
+    pacs,
     peers,
     report,
     simulate,
@@ -33,7 +36,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(simulate.demo, simulate.simulate),
+    *(demo.demo, simulate.simulate, gui.gui),
     *(site.init, site.invite, site.join, site.run, site.status, doctor.doctor),
     *(models.export, models.predict, evaluate.evaluate, report.report),
 ):
@@ -42,6 +45,7 @@ data.app.command()(exclude.exclude)
 app.add_typer(study.app, name="study")
 app.add_typer(peers.app, name="peers")
 app.add_typer(data.app, name="data")
+app.add_typer(pacs.app, name="pacs")
 app.add_typer(audit.app, name="audit")
 
 

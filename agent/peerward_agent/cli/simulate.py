@@ -7,7 +7,7 @@ import typer
 
 from peerward_agent.cli.data import Columns, Images, Labels, data_source
 from peerward_agent.cli.options import Home, Json, StudyFile
-from peerward_agent.cli.output import note, print_json, print_table
+from peerward_agent.cli.output import print_json, print_table
 from peerward_agent.harness import MAX_SITES
 from peerward_protocol.errors import InputError
 
@@ -15,27 +15,6 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the model and the 
 Compare = Annotated[
     bool, typer.Option("--compare", help="Also train each site alone, and all data pooled.")
 ]
-
-
-def demo(
-    out: Out = Path("peerward-demo"),
-    compare: Compare = False,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Train across three sites, on synthetic chest images. Needs no download."""
-    from peerward_agent.cli.live import live_display
-    from peerward_agent.harness import simulation
-    from peerward_agent.harness.demo import explain_one, prepare_demo
-
-    note("Three sites train one model over encrypted links. All images are synthetic.")
-    with live_display() as display:
-        job = prepare_demo(_folder(out), compare, display.progress)
-        results = simulation.simulate(job, display)
-        shown = explain_one(job, display.progress)
-    _print_results(results | {"attention_map": str(shown)}, out, as_json)
-    note(f"Map:    {shown}")
-    note(f"\nTry: peerward predict {out / 'model.safetensors'} {out / 'synthetic' / 'test'}")
 
 
 def simulate(
@@ -81,20 +60,20 @@ def simulate(
         partition=Partition.parse(sites, split or "iid") if data else None,
         test=data_source(test, images, columns, labels) if test else None,
         compare=compare,
-        out=_folder(out),
+        out=out_folder(out),
     )
     with live_display() as display:
         results = simulation.simulate(job, display)
-    _print_results(results, out, as_json)
+    print_results(results, out, as_json)
 
 
-def _folder(out: Path) -> Path:
+def out_folder(out: Path) -> Path:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     return out
 
 
-def _print_results(results: dict[str, Any], out: Path, as_json: bool) -> None:
+def print_results(results: dict[str, Any], out: Path, as_json: bool) -> None:
     from peerward_agent.harness.outcome import score_rows
 
     if as_json:

@@ -140,6 +140,13 @@ class Export(Value):
     """On this site's validation patients."""
 
 
+class Score(Value):
+    """Answered once the study's model has been scored on this site's patients."""
+
+    kind: Literal["score"] = "score"
+    study: str
+
+
 class Report(Value):
     kind: Literal["report"] = "report"
     study: str
@@ -150,6 +157,19 @@ class Report(Value):
 class Exclude(Value):
     kind: Literal["exclude"] = "exclude"
     patients: tuple[str, ...]
+
+
+class ShowPrivacy(Value):
+    """The site's policy and ledger, and the membership audit of a study if one is named."""
+
+    kind: Literal["show-privacy"] = "show-privacy"
+    study: str | None = None
+    patient: str | None = None
+
+
+class SetPolicy(Value):
+    kind: Literal["set-policy"] = "set-policy"
+    changes: dict[str, Any]
 
 
 class ShowAudit(Value):
@@ -180,8 +200,11 @@ Request = (
     | Purge
     | RemovePeer
     | Export
+    | Score
     | Report
     | Exclude
+    | ShowPrivacy
+    | SetPolicy
     | ShowAudit
     | VerifyAudit
 )

@@ -4,7 +4,16 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from peerward_agent.control import requests
-from peerward_agent.daemon import audit, doctor, governance, membership, results, studies, views
+from peerward_agent.daemon import (
+    audit,
+    doctor,
+    governance,
+    membership,
+    privacy,
+    results,
+    studies,
+    views,
+)
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress
@@ -24,6 +33,7 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Approve: studies.approve,
     requests.Decline: studies.decline,
     requests.Export: results.export,
+    requests.Score: results.score,
     requests.Report: results.report,
     requests.Exclude: governance.exclude,
     requests.Leave: governance.leave,
@@ -31,11 +41,18 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.Amend: governance.amend,
     requests.Purge: governance.purge,
     requests.RemovePeer: governance.remove_peer,
+    requests.ShowPrivacy: privacy.show,
+    requests.SetPolicy: privacy.set_policy,
     requests.ShowAudit: audit.show,
     requests.VerifyAudit: audit.verify,
 }
 _ONLY_READ = (
-    requests.Status | requests.Doctor | requests.Show | requests.ShowAudit | requests.VerifyAudit
+    requests.Status
+    | requests.Doctor
+    | requests.Show
+    | requests.ShowAudit
+    | requests.VerifyAudit
+    | requests.ShowPrivacy
 )
 
 

@@ -53,6 +53,12 @@ async def export(agent: Agent, request: requests.Export, progress: Progress) -> 
     return describe_study(agent, study) | {"rounds_done": number, "model_id": model}
 
 
+async def score(agent: Agent, request: requests.Score, progress: Progress) -> None:
+    study = agent.site.ledger.find_study(request.study)
+    _, model = scoring.shared_model(agent, study, "federated")
+    await scoring.results_of(agent, study, "federated", model, progress)
+
+
 async def report(agent: Agent, request: requests.Report, progress: Progress) -> dict[str, Any]:
     study = agent.site.ledger.find_study(request.study)
     number, model = scoring.shared_model(agent, study, "federated")
@@ -94,10 +100,11 @@ def _curves(
     validation = {n: of[site] for n, of in sorted(study.validation.items()) if site in of}
     if said and said.validation:
         validation[study.last_round] = said.validation
+    losses = {n: of[site].body.loss for n, of in sorted(study.rounds.items()) if site in of}
     return SiteCurves(
         name=agent.roster.label(site),
         summary=said.summary if said else None,
-        loss={n: of[site].body.loss for n, of in sorted(study.rounds.items()) if site in of},
+        loss={n: loss for n, loss in losses.items() if loss is not None},
         validation=validation,
         traffic=agent.home.db.traffic(study.id) if own else None,
     )

@@ -134,6 +134,11 @@ def check_sites(sites: Set[SiteId], settings: StudySettings) -> None:
         )
     if settings.exchange.wary and len(sites) < 3:
         raise InputError('"geometric-median" needs three sites or more: two have no majority.')
+    if settings.privacy.secure_aggregation and len(sites) < 3:
+        raise InputError(
+            "privacy.secure_aggregation needs three sites or more that train: of two, each could"
+            " take its own update from the sum."
+        )
     if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
     validates = settings.data.split[1] > 0

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
+from peerward_agent.daemon.privacy import describe_protection
 from peerward_agent.progress import Progress
 from peerward_protocol.disclosure import what_leaves
 from peerward_protocol.effects import Outcome
@@ -61,6 +62,7 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
         "waiting_for": sorted(map(agent.roster.label, waiting_for)),
         "activity": agent.work.activity.get(study.id),
         "participation": _participation(agent, study),
+        "privacy": describe_protection(agent, study.plan.settings, study),
     }
 
 
@@ -82,7 +84,11 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
         updates = study.rounds.get(entry["round"], {})
         own = updates.get(agent.site.id)
         entry["update_bytes"] = own.body.delta.size if own else None
-        entry["loss"] = {agent.roster.label(site): u.body.loss for site, u in updates.items()}
+        entry["loss"] = {
+            agent.roster.label(site): update.body.loss
+            for site, update in updates.items()
+            if update.body.loss is not None
+        }
         scored = study.validation.get(entry["round"]) or study.validation_of_result(
             entry["model_id"]
         )
@@ -101,7 +107,7 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
         "dense_bytes": study.plan.layout.dense_bytes,
         "history": history,
     }
-    return summarise_study(agent, study) | plan | details
+    return plan | summarise_study(agent, study) | details
 
 
 def describe_plan(
@@ -125,7 +131,8 @@ def describe_plan(
         "proposer": agent.roster.label(proposer),
         "settings": settings.model_dump(mode="json"),
         "sites": sorted(sites, key=lambda site: site["name"]),
-        "leaves": what_leaves(),
+        "leaves": what_leaves(settings),
+        "privacy": describe_protection(agent, settings, None),
     }
 
 

@@ -70,7 +70,8 @@ def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
         learned = [not tensor.buffer for tensor in layout.tensors]
         kept.append(delta * np.repeat(learned, [tensor.size for tensor in layout.tensors]))
     # A head or adapters are small already, and learn badly from a hundredth of their changes.
-    if settings.exchange.compression == "none" or settings.model.train != "all":
+    whole = settings.exchange.compression == "none" or settings.privacy.secure_aggregation
+    if whole or settings.model.train != "all":
         data = codecs.encode_dense(delta)
     else:
         if before is not None:
@@ -102,7 +103,6 @@ def train_on(network: Network, settings: StudySettings, cases: Cases, progress: 
 @lru_cache(maxsize=1)
 def study_network(settings: StudySettings, fixed: Path) -> Network:
     """The worker's one network. Each job loads its own weights into it."""
-    network = Network(settings)
-    network.load_tensors(safetensors.numpy.load_file(fixed))
+    network = Network.holding(settings, safetensors.numpy.load_file(fixed))
     network.to(find_hardware().device)
     return network
