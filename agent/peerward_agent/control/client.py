@@ -16,6 +16,7 @@ from peerward_protocol.identity import CurveKeys
 
 CANCEL = b"cancel"
 ACKNOWLEDGED_WITHIN = 20.0
+STARTED_WITHIN = 30.0
 
 
 def client_keys(secret: str) -> CurveKeys:
@@ -43,6 +44,19 @@ def call(home: Path, request: Request, progress: Progress = silent) -> Any:
             socket.send(CANCEL)  # or the daemon would go on to sign what the operator broke off
             socket.linger = 1000
             raise
+
+
+def call_patiently(home: Path, request: Request, progress: Progress = silent) -> Any:
+    """Outlasts a daemon that is starting, or starting again."""
+    deadline = math.inf
+    while True:
+        try:
+            return call(home, request, progress)
+        except NoDaemonError:
+            deadline = min(deadline, time.monotonic() + STARTED_WITHIN)
+            if time.monotonic() > deadline:
+                raise PeerwardError("The site is not running. Start it, and try again.") from None
+            time.sleep(0.05)
 
 
 def _await_answer(
