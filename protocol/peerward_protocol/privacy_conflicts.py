@@ -13,8 +13,11 @@ def privacy_conflicts(settings: "StudySettings") -> dict[str, bool]:
     return {
         "privacy.level cannot go with training.smote, whose made-up cases blend patients: set"
         " smote = false": private and settings.training.smote,
-        "privacy.level cannot go with batch norm in the head, whose statistics come from patients:"
-        ' set head.batch_norm = "none"': private and settings.head.batch_norm != "none",
+        "privacy.level cannot go with batch norm on the hidden layer, whose statistics come from"
+        ' patients: set head.batch_norm = "features"': private
+        and settings.head.batch_norm == "both",
+        "training.outer_momentum would carry a site's update, with only its share of the noise,"
+        " into later sums: set it to 0": privacy.shares_noise and settings.training.outer_momentum > 0,
         "privacy.level withholds validation scores, which exchange.only_if_improved and"
         " exchange.patience would give away: leave both out": (
             private and (exchange.only_if_improved or exchange.patience is not None)

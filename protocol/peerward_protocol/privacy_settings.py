@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from peerward_protocol.values import Value
 
@@ -19,12 +19,12 @@ class PrivacySettings(Value):
     epsilon: float | None = Field(
         None,
         ge=0.1,
-        le=1000,
+        le=100,
         description="The whole study's budget. The lower, the more noise.",
         examples=[8.0],
     )
     delta: float = Field(
-        MOST_DELTA, ge=1e-10, le=MOST_DELTA, description="The chance that epsilon does not hold."
+        MOST_DELTA, ge=1e-8, le=MOST_DELTA, description="The chance that epsilon does not hold."
     )
     clip: float | None = Field(
         None,
@@ -51,6 +51,12 @@ class PrivacySettings(Value):
     @property
     def shares_noise(self) -> bool:
         return self.level == "site" and self.secure_aggregation
+
+    @field_validator("level", mode="before")
+    @classmethod
+    def _none_in_words(cls, level: object) -> object:
+        """TOML has no other way to take back a recipe's level."""
+        return None if level == "none" else level
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from peerward_agent.imaging.source import DataSource, Findings
+from peerward_protocol.noise import Noise, Price
 from peerward_protocol.plan import Blob, Layout, Plan
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import BlobId
@@ -51,11 +52,19 @@ class LayOutNetwork(Job[Layout]):
 
 
 @dataclass(frozen=True)
+class PriceNoise(Job[Price]):
+    function = "account:price_noise"
+    settings: StudySettings
+    patients: int
+    """The count that the site published."""
+
+
+@dataclass(frozen=True)
 class TrainedRound:
     delta: Blob
     samples: int
     patients: int
-    loss: float
+    loss: float | None
     seconds: float
 
 
@@ -73,5 +82,6 @@ class TrainRound(Job[TrainedRound]):
     excluded_patients: frozenset[str]
     minimum_patients: int
     folder: Path
+    noise: Noise | None = None
     thrift: int = 1
     """Each step takes this many passes, whose gradients add up, to need less memory."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from peerward_agent.imaging.cases import Cases
+from peerward_agent.jobs.audit_membership import audit_membership
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.predict import predict
 from peerward_agent.jobs.score_requests import (
@@ -41,12 +42,14 @@ def score_model(job: ScoreModel, progress: Progress) -> None:
         own = settings if alone else _for_tuning(settings)
         train_on(network, own, cases.part("train"), lambda _, *at: progress(step, *at))
         (job.folder / MODEL).write_bytes((start := network.vector()).data)
-    calibration, validation, summary = Calibration(), None, None
+    calibration, validation, summary, attack = Calibration(), None, None, None
     if validating := cases.part("validation"):
         from peerward_agent.report.recalibrate import fit_calibration
 
         raw = predict(network, validating, settings.multi_label, progress)
         calibration, validation = fit_calibration(raw, minimum), summarise_validation(raw, minimum)
+        if job.test and job.variant == "federated" and raw.count_patients() >= minimum:
+            attack = audit_membership(network, cases.part("train"), raw, progress)
     if job.test:
         test = None
         if testing := cases.part("test"):
@@ -55,7 +58,11 @@ def score_model(job: ScoreModel, progress: Progress) -> None:
         summary = summarise_site(cases, job.excluded_images, test, minimum)
     patients = len({case.patient for case in cases})
     scored = Scored(
-        model=model_id(start), patients=patients, validation=validation, summary=summary
+        model=model_id(start),
+        patients=patients,
+        validation=validation,
+        summary=summary,
+        attack=attack,
     )
     for name, value in (CALIBRATION, calibration), (SCORED, scored):
         (job.folder / name).write_text(value.model_dump_json(), encoding="utf-8")

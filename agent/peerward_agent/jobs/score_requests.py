@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from peerward_agent.attack import Attack
 from peerward_agent.imaging.source import DataSource, Findings
 from peerward_agent.jobs.requests import Job, TrainedRound, TrainRound
 from peerward_agent.variants import Variant
@@ -29,6 +30,7 @@ class RoundDone:
     trained: TrainedRound
     validation: ValidationSummary | None
     worth_sending: bool
+    attack: Attack | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Scored(Value):
     validation: ValidationSummary | None
     summary: FinalSummary | None
     """None unless the test patients were scored."""
+    attack: Attack | None = None
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,21 @@
 
 import math
 import time
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.requests import TrainedRound, TrainRound
+from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.privacy.site_level import noised_update
 from peerward_agent.learning.trainer import DivergedError, train
 from peerward_agent.progress import Progress
 from peerward_protocol import codecs
@@ -21,6 +25,9 @@ from peerward_protocol.plan import Blob
 from peerward_protocol.records import Update
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import digest
+
+Training = tuple[codecs.Vector, int, float | None]
+"""The delta, the samples that it counts for, and the loss if that may be told."""
 
 
 def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
@@ -32,26 +39,44 @@ def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
     base = np.fromfile(job.base, codecs.FLOAT)
     network.load_vector(base)
     started = time.perf_counter()
-    rounds = range(job.round, job.round + 1)
-    effort = train(
-        network,
-        cases,
-        settings,
-        rounds,
-        find_hardware(),
-        progress,
-        job.thrift,
-        job.minimum_patients,
+    delta, samples, loss = (_privately if settings.privacy.private else _plainly)(
+        job, network, base, cases, progress
     )
     seconds = time.perf_counter() - started
-    delta = network.vector()
-    delta -= base
     if not np.isfinite(delta).all():
         raise DivergedError
     data = _encode(job, delta)
     (job.folder / "delta").write_bytes(data)
-    blob, samples = Blob(id=digest(data), size=len(data)), math.ceil(effort.share * len(cases))
-    return TrainedRound(blob, samples, patients, effort.loss, seconds)
+    return TrainedRound(Blob(id=digest(data), size=len(data)), samples, patients, loss, seconds)
+
+
+def _plainly(
+    job: TrainRound, network: Network, base: codecs.Vector, cases: Cases, progress: Progress
+) -> Training:
+    rounds, minimum = range(job.round, job.round + 1), job.minimum_patients
+    settings, hardware = job.plan.settings, find_hardware()
+    effort = train(network, cases, settings, rounds, hardware, progress, job.thrift, minimum)
+    delta = network.vector()
+    delta -= base
+    return delta, math.ceil(effort.share * len(cases)), effort.loss
+
+
+def _privately(
+    job: TrainRound, network: Network, base: codecs.Vector, cases: Cases, progress: Progress
+) -> Training:
+    """Compression and momentum come afterwards, and see only what has its noise already."""
+    privacy, noise = job.plan.settings.privacy, job.noise
+    if noise is None:
+        raise ValueError("a private round was not told its noise")
+    if privacy.level == "patient":
+        from peerward_agent.learning.privacy.patient_level import train_privately
+
+        train_privately(network, cases, job.round, noise, find_hardware(), progress, job.thrift)
+        return network.vector() - base, noise.patients, None
+    delta = np.zeros_like(base)
+    with suppress(DivergedError):  # failing would tell of the data, with no noise
+        delta, _, _ = _plainly(job, network, base, cases, progress)
+    return noised_update(privacy, job.plan.layout, base, delta, noise), noise.patients, None
 
 
 def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
@@ -93,10 +118,15 @@ def train_apart(settings: StudySettings, cases: Cases, progress: Progress) -> Ne
 
 
 def train_on(network: Network, settings: StudySettings, cases: Cases, progress: Progress) -> None:
-    """For all the rounds' epochs, from where the network is."""
+    """For all the rounds' epochs, from where the network is. With no noise: it stays here."""
     # With no shared model to stay near, the proximal term would only hold it at its start.
     training = settings.training.model_copy(update={"proximal": 0.0})
     alone = settings.model_copy(update={"training": training})
+    if (centring := network.centring) and network.frozen and not centring.running_mean.any():
+        features = Features(network, cases, find_hardware())
+        for done in features.compute():
+            progress("Computing features", done, len(cases))
+        centring.running_mean.copy_(centring.directions(torch.tensor(features.values)).mean(0))
     train(network, cases, alone, range(1, training.rounds + 1), find_hardware(), progress)
 
 

@@ -17,9 +17,11 @@ from peerward_protocol.codecs import FLOAT
 def run_round(request: RunRound, progress: Progress) -> RoundDone:
     """A site with too few validation patients says nothing of them, and so always sends."""
     job, settings = request.training, request.training.plan.settings
-    cases = Cases.load(job.cases).part("validation").without_patients(job.excluded_patients)
+    everyone = Cases.load(job.cases).without_patients(job.excluded_patients)
+    cases = everyone.part("validation")
     if job.round == 1 or len({case.patient for case in cases}) < job.minimum_patients:
         return RoundDone(train_round(job, progress), None, worth_sending=True)
+    from peerward_agent.jobs.audit_membership import audit_membership
     from peerward_agent.report.sharing import summarise_validation
 
     def unhurried(step: str, done: int, total: int) -> None:
@@ -29,11 +31,13 @@ def run_round(request: RunRound, progress: Progress) -> RoundDone:
     network = study_network(settings, job.fixed)
     network.load_vector(np.fromfile(job.base, FLOAT))
     before = predict(network, cases, settings.multi_label, unhurried)
+    attack = audit_membership(network, everyone.part("train"), before, unhurried)
     trained, worth_sending = train_round(job, progress), True
     if settings.exchange.only_if_improved:  # training has left its weights in the network
         after = predict(network, cases, settings.multi_label, unhurried)
         worth_sending = _even_loss(after) < _even_loss(before)
-    return RoundDone(trained, summarise_validation(before, job.minimum_patients), worth_sending)
+    validation = summarise_validation(before, job.minimum_patients)
+    return RoundDone(trained, validation, worth_sending, attack)
 
 
 def _even_loss(raw: Predictions) -> float:

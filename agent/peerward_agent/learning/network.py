@@ -14,6 +14,8 @@ from peerward_agent.learning import likeness
 from peerward_agent.learning.backbone import block_features, make_backbone
 from peerward_agent.learning.head import make_head, scale
 from peerward_agent.learning.lora import add_adapters
+from peerward_agent.learning.privacy.centring import Centring
+from peerward_agent.learning.privacy.site_level import CLIP_BOUND, LEVEL
 from peerward_agent.learning.undrawn import Undrawn
 from peerward_protocol import plan
 from peerward_protocol.codecs import Vector
@@ -22,7 +24,7 @@ from peerward_protocol.settings import StudySettings
 
 _MEASURED = ("running_mean", "running_var")
 _HEAD = "case_head"
-_PROFILE = "input_profile"
+_PROFILE, _CLASS_MIX = "input_profile", "class_mix"
 
 
 class Network:
@@ -36,20 +38,27 @@ class Network:
         if settings.model.train == "lora":
             add_adapters(self.module, settings.model)
         self.head = make_head(settings.head, self.width, len(settings.classes))
+        self.centring = None
+        if settings.privacy.private and settings.head.batch_norm != "none":
+            self.head.norm = self.centring = Centring(self.width)
         self.module.add_module(_HEAD, self.head)
         # Stored with the weights, so that another version of timm cannot change them.
         for name in "mean", "std":
             values = torch.tensor(backbone.pretrained_cfg[name], dtype=torch.float32)
             self.module.register_buffer(f"input_{name}", values.view(1, -1, 1, 1))
         self.module.register_buffer(_PROFILE, torch.zeros(2, likeness.TRAITS))
+        if settings.privacy.level == "patient":
+            self.module.register_buffer(_CLASS_MIX, torch.zeros(2, len(settings.classes)))
+        if settings.privacy.level == "site":
+            self.module.register_buffer(CLIP_BOUND, torch.full((1,), LEVEL))
         learned = {name for name, tensor in self.module.named_parameters() if tensor.requires_grad}
-        learning = "" if settings.model.train == "all" else _HEAD
+        learning = "" if self._measures_backbone else _HEAD
         self.layout = plan.Layout(
             tensors=tuple(
                 plan.Tensor(name=name, shape=tuple(tensor.shape), buffer=name not in learned)
                 for name, tensor in sorted(self._tensors().items())
                 if name in learned
-                or name == _PROFILE
+                or name in (_PROFILE, _CLASS_MIX, CLIP_BOUND)
                 or (name.startswith(learning) and name.endswith(_MEASURED))
             )
         )
@@ -79,6 +88,16 @@ class Network:
         """What kind of image it was trained on. See `likeness`."""
         return self.module.get_buffer(_PROFILE)
 
+    @property
+    def class_mix(self) -> Tensor:
+        """Under patient-level privacy: how often each class is present, and how often absent."""
+        return self.module.get_buffer(_CLASS_MIX)
+
+    @property
+    def _measures_backbone(self) -> bool:
+        """Batch-norm statistics come straight from patients, so a private study's never change."""
+        return self.settings.model.train == "all" and not self.settings.privacy.private
+
     @cached_property
     def fingerprint(self) -> str:
         """Equal for frozen networks that give the same features, whatever their heads."""
@@ -92,7 +111,7 @@ class Network:
 
     def start_training(self) -> None:
         """A backbone that does not learn keeps its batch-norm statistics too."""
-        self.module.train(self.settings.model.train == "all")
+        self.module.train(self._measures_backbone)
         self.head.train()
 
     def to(self, device: torch.device) -> None:

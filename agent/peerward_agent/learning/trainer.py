@@ -14,7 +14,7 @@ from peerward_agent.learning.examples import FeatureExamples, ImageExamples
 from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
-from peerward_agent.learning.rates import parameter_groups, rate_at, rectification
+from peerward_agent.learning.optimiser import Optimiser
 from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
@@ -53,16 +53,12 @@ def train(
         examples = FeatureExamples(network, features, device, training.smote, rng)
     else:
         examples = ImageExamples(network, cases, hardware, thrift, rng)
-    network.profile.copy_(likeness.profile(cases))
+    if not settings.privacy.private:
+        network.profile.copy_(likeness.profile(cases))
     targets = examples.targets
     mix = ClassMix(targets, settings.multi_label)
     adjustment = batches.to_device(mix.adjustment, device)
-    learned = [tensor for tensor in network.module.parameters() if tensor.requires_grad]
-    whole = settings.model.train == "all"
-    groups = parameter_groups(network.module) if whole else [{"params": learned, "boost": 1}]
-    kind = torch.optim.AdamW if training.optimiser == "adamw" else torch.optim.Adam
-    optimiser = kind(groups, fused=True)
-    anchors = [(tensor, tensor.detach().clone()) for tensor in learned if training.proximal]
+    optimiser = Optimiser(network, training)
     scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)
     # Equal batches: a last one of a case or two would upset batch norm.
     steps = max(1, min(math.ceil(len(targets) / training.batch_size), len(targets) // 2))
@@ -74,21 +70,14 @@ def train(
     for taken, batch in enumerate(chain.from_iterable(epochs), start=1):
         if (taken - 1) % steps == 0:
             total, seen = torch.zeros_like(total), 0
-        done = (first + (taken - 0.5) / steps) / (training.rounds * training.local_epochs)
-        rate = training.learning_rate * rate_at(done)
-        if training.optimiser == "radam":
-            rate *= rectification(first * steps + taken)
-        for group in optimiser.param_groups:
-            group["lr"] = rate * group["boost"]
-        optimiser.zero_grad()
+        optimiser.set_rate(first * steps + taken, training.rounds * training.local_epochs * steps)
+        optimiser.adam.zero_grad()
         for part, logits in examples.logits(batch):
             loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
             scaler.scale(loss / len(batch)).backward()
             total += loss.detach()
-        if anchors:
-            strayed = torch.stack([(tensor - start).square().sum() for tensor, start in anchors])
-            scaler.scale(training.proximal / 2 * strayed.sum()).backward()
-        scaler.step(optimiser)
+        optimiser.hold_near_start(scaler)
+        scaler.step(optimiser.adam)
         scaler.update()
         seen += len(batch)
         met.update(examples.patients(batch))
@@ -97,7 +86,7 @@ def train(
         except TimeUp:
             if len(met) >= minimum_patients:
                 break
-    optimiser.zero_grad()
+    optimiser.adam.zero_grad()
     mean_loss = float(total) / seen
     if not math.isfinite(mean_loss):
         raise DivergedError

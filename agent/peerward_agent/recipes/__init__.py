@@ -7,7 +7,7 @@ from typing import Any
 
 from peerward_protocol.errors import InputError
 
-STANDARD = "standard"
+STANDARD, PRIVATE = "standard", "private"
 
 
 def recipe_names() -> list[str]:
@@ -27,17 +27,21 @@ def recipe_text(name: str) -> str:
 def with_recipe(table: dict[str, Any]) -> dict[str, Any]:
     """A study file's keys over those of its recipe.
 
-    The standard recipe's settings suit only its own pretrained, frozen backbone, so a file that
-    asks for anything else does not get them unless it names the recipe.
+    The standard and private recipes suit only their own pretrained, frozen backbone, so a file
+    that asks for anything else gets neither unless it names the recipe.
     """
     model = table.get("model", {})
-    name = table.get("recipe")
+    name, privacy = table.get("recipe"), table.get("privacy")
+    level = privacy.get("level") if isinstance(privacy, dict) else None
     if name is None and isinstance(model, dict):
         frozen = model.get("train", "head") == "head" and model.get("pretrained", True)
-        name = STANDARD if frozen and "backbone" not in model else None
+        usual = STANDARD if level in (None, "none") else PRIVATE
+        name = usual if frozen and "backbone" not in model else None
     if not isinstance(name, str):
         return table
     merged = tomllib.loads(recipe_text(name)) | {"recipe": name}
+    if level == "none":
+        merged.pop("privacy", None)
     for key, given in table.items():
         both = isinstance(given, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | given if both else given

@@ -37,8 +37,8 @@ def _influence(predictions: Predictions, classes: Sequence[int]) -> tuple[float,
     for at in classes:
         chance = predictions.probabilities[:, at]
         present, absent = (predictions.targets[:, at] == side for side in (1, 0))
-        beating = _share_below(chance[present], chance[absent])
-        beaten = 1 - _share_below(chance[absent], chance[present])
+        beating = share_below(chance[present], chance[absent])
+        beaten = 1 - share_below(chance[absent], chance[present])
         aucs.append(beating.mean())
         for side, shares in (present, beating), (absent, beaten):
             count = predictions.count_patients(side)
@@ -48,7 +48,7 @@ def _influence(predictions: Predictions, classes: Sequence[int]) -> tuple[float,
     return float(np.mean(aucs)), influence / len(classes)
 
 
-def _share_below(scores: Floats, others: Floats) -> Floats:
+def share_below(scores: Floats, others: Floats) -> Floats:
     ranked = np.sort(others)
     twice = np.searchsorted(ranked, scores, "left") + np.searchsorted(ranked, scores, "right")
     return twice / (2 * len(others))

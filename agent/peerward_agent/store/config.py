@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from peerward_agent.store.policy import Policy
 from peerward_protocol.addresses import Address, Addresses
 from peerward_protocol.disclosure import MINIMUM_PATIENTS
 from peerward_protocol.values import Name, SiteId, StudyId, Value
@@ -16,7 +17,8 @@ class Config(Value):
     """A SOCKS5 proxy to dial through."""
     bandwidth: float | None = Field(default=None, gt=0)
     """The most that blobs may take of the line, in Mbit/s, each way."""
-    minimum_patients: int = MINIMUM_PATIENTS
+    minimum_patients: int = Field(default=MINIMUM_PATIENTS, ge=1)
+    policy: Policy = Field(default_factory=Policy)
     addresses: dict[SiteId, tuple[Address, ...]] = Field(default_factory=dict)
     excluded_patients: frozenset[str] = frozenset()
     paused: frozenset[StudyId] = frozenset()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from peerward_agent.store import spending
 from peerward_agent.store.audit import AuditTrail
 from peerward_agent.store.config import Config
 from peerward_protocol.effects import Outcome, Position
@@ -28,6 +29,7 @@ CREATE TABLE outcomes (
     study TEXT, round INTEGER, site TEXT, outcome TEXT NOT NULL, PRIMARY KEY (study, round, site)
 ) WITHOUT ROWID;
 CREATE TABLE audit (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
+{spending.SCHEMA}
 PRAGMA user_version = {FORMAT};
 """
 
@@ -51,6 +53,7 @@ class Database:
             )
         self._path = path
         self.audit = AuditTrail(self._db)
+        self.spending = spending.Spending(self._db, self.transaction)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
         secret, config = self._db.execute("SELECT secret, config FROM site").fetchone()

@@ -1,0 +1,1 @@
+"""Differential privacy: clip, then add noise, then account."""

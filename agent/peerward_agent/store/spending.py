@@ -1,0 +1,89 @@
+"""The privacy ledger's tables: whose data each study has had, and at what price."""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
+
+from peerward_agent.attack import Attack
+from peerward_protocol.noise import Price
+from peerward_protocol.values import StudyId
+
+SCHEMA = """
+CREATE TABLE cohorts (patient TEXT, study TEXT, PRIMARY KEY (patient, study)) WITHOUT ROWID;
+CREATE TABLE entered (study TEXT PRIMARY KEY);
+CREATE TABLE prices (
+    study TEXT, patients INTEGER, price TEXT NOT NULL, PRIMARY KEY (study, patients)
+);
+CREATE TABLE trained (study TEXT, round INTEGER, PRIMARY KEY (study, round)) WITHOUT ROWID;
+CREATE TABLE attacks (
+    study TEXT, round INTEGER, attack TEXT NOT NULL, PRIMARY KEY (study, round)
+) WITHOUT ROWID;
+"""
+
+
+class Spending:
+    """A patient is a keyed hash of their id, since the ledger outlives `study purge`."""
+
+    def __init__(
+        self, db: sqlite3.Connection, transaction: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._db, self._transaction = db, transaction
+
+    def enter(self, study: StudyId, patients: Iterable[str]) -> None:
+        """Patients are only ever added: withdrawing one gives back nothing that was spent."""
+        with self._transaction():
+            self._db.execute("INSERT OR IGNORE INTO entered VALUES (?)", (study,))
+            rows = ((patient, study) for patient in patients)
+            self._db.executemany("INSERT OR IGNORE INTO cohorts VALUES (?, ?)", rows)
+
+    def entered(self) -> set[StudyId]:
+        return {study for (study,) in self._db.execute("SELECT study FROM entered")}
+
+    def studies_of(self, patient: str) -> frozenset[StudyId]:
+        query = "SELECT study FROM cohorts WHERE patient = ?"
+        return frozenset(study for (study,) in self._db.execute(query, (patient,)))
+
+    def histories(self, among: Collection[str] | None = None) -> Counter[frozenset[StudyId]]:
+        """How many patients, of all or of these, have been in each set of studies."""
+        where = "" if among is None else "WHERE patient IN (SELECT value FROM json_each(?))"
+        rows = self._db.execute(
+            "SELECT studies, count(*) FROM"
+            f" (SELECT group_concat(study) AS studies FROM cohorts {where} GROUP BY patient)"
+            " GROUP BY studies",
+            () if among is None else (json.dumps(list(among)),),
+        )
+        found: Counter[frozenset[StudyId]] = Counter()
+        for studies, count in rows:
+            found[frozenset(studies.split(","))] += count
+        return found
+
+    def price(self, study: StudyId, patients: int) -> Price | None:
+        query = "SELECT price FROM prices WHERE study = ? AND patients = ?"
+        found = self._db.execute(query, (study, patients)).fetchone()
+        return Price.model_validate_json(found[0]) if found else None
+
+    def set_price(self, study: StudyId, patients: int, price: Price) -> None:
+        self._write("prices", study, patients, price.model_dump_json())
+
+    def note_training(self, study: StudyId, number: int) -> None:
+        self._write("trained", study, number)
+
+    def trained(self, study: StudyId) -> set[int]:
+        query = "SELECT round FROM trained WHERE study = ?"
+        return {number for (number,) in self._db.execute(query, (study,))}
+
+    def note_attack(self, study: StudyId, number: int, attack: Attack) -> None:
+        self._write("attacks", study, number, attack.model_dump_json())
+
+    def attacks(self, study: StudyId) -> dict[int, Attack]:
+        """By the round whose model was attacked."""
+        query = "SELECT round, attack FROM attacks WHERE study = ? ORDER BY round"
+        return {n: Attack.model_validate_json(a) for n, a in self._db.execute(query, (study,))}
+
+    def _write(self, table: str, *values: object) -> None:
+        with self._transaction():
+            self._db.execute(
+                f"REPLACE INTO {table} VALUES ({', '.join('?' * len(values))})", values
+            )
