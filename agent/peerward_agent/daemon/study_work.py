@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
+from peerward_agent.daemon.budget import Budget, SpentError
 from peerward_agent.daemon.worker import Worker, WorkerDiedError
 from peerward_agent.files import describe, move_into_place
 from peerward_agent.jobs.requests import TrainRound
@@ -52,6 +53,7 @@ class StudyWork:
         self._home = home
         self._ledger = ledger
         self._worker = worker
+        self.budget = Budget(home, ledger, worker)
         self._feed = feed
         self._spawn = spawn
         self._training: dict[StudyId, asyncio.Task[None]] = {}
@@ -126,6 +128,10 @@ class StudyWork:
         def progress(step: str, done: int, total: int) -> None:
             self.activity[study] = {"step": step, "done": done, "total": total}
 
+        try:
+            noise = await self.budget.allow(self._ledger.studies[study], order.round, progress)
+        except SpentError:
+            return events.Trained(study, order.round, None, 0, 0, 0.0, 0.0)
         for blob in plan.fixed.id, order.base:
             await asyncio.to_thread(blobs.read, blob)
         residual = blobs.residual(order.residual) if order.residual else None
@@ -140,19 +146,22 @@ class StudyWork:
                 excluded_patients=self._home.db.config.excluded_patients,
                 minimum_patients=self._home.db.config.minimum_patients,
                 folder=folder,
+                noise=noise,
             )
             done = (ran := await self._run_within_memory(study, job, progress)).trained
             places = {"residual": blobs.residual(done.delta.id), "delta": blobs.path(done.delta.id)}
             for path in folder.iterdir() if ran.worth_sending else ():
                 await asyncio.to_thread(move_into_place, path, places[path.name])
         self._home.db.note_training(study, order.round, done.seconds)
+        if ran.attack:
+            self._home.db.spending.note_attack(study, order.round - 1, ran.attack)
         return events.Trained(
             study=study,
             round=order.round,
             delta=done.delta if ran.worth_sending else None,
             samples=done.samples,
             patients=done.patients,
-            loss=done.loss,
+            loss=done.loss or 0.0,
             seconds=done.seconds,
             validation=ran.validation,
         )
