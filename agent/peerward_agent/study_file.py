@@ -37,6 +37,11 @@ def read_study_file(path: Path) -> StudySettings:
             f"{path} is not valid TOML: {error}.{quoted} Text goes in straight quotes, and"
             " decimals take a point. `peerward study new` prints an example."
         ) from error
+    return settings_of(table, path)
+
+
+def settings_of(table: dict[str, Any], path: Path) -> StudySettings:
+    """From the keys of the file at `path`, which each complaint names first."""
     try:
         settings = StudySettings.model_validate(with_recipe(table))
     except InputError as error:
@@ -44,7 +49,7 @@ def read_study_file(path: Path) -> StudySettings:
     except ValidationError as error:
         problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
         raise InputError("\n".join(dict.fromkeys(problems))) from error
-    for name in filter(None, _keys()):
+    for name in filter(None, study_keys()):
         for key, given in table.get(name, {}).items():
             read = getattr(getattr(settings, name), key)
             if isinstance(given, bool) and not isinstance(read, bool):  # pydantic would read 1
@@ -65,7 +70,7 @@ def example_study_file(recipe: str | None = None) -> str:
     recipe = recipe or STANDARD
     chosen = with_recipe({"recipe": recipe})
     lines = [recipe_text(recipe).partition("\n")[0], ""]
-    for table, fields in _keys().items():
+    for table, fields in study_keys().items():
         lines += ["", f"[{table}]"] if table else []
         for key, field in fields.items():
             value = (chosen.get(table, {}) if table else chosen).get(key, field.default)
@@ -75,7 +80,7 @@ def example_study_file(recipe: str | None = None) -> str:
     return "\n".join(lines)
 
 
-def _keys() -> dict[str, dict[str, FieldInfo]]:
+def study_keys() -> dict[str, dict[str, FieldInfo]]:
     """The keys of each table. The top of the file is the table without a name."""
     keys: dict[str, dict[str, FieldInfo]] = {"": {}}
     for name, field in StudySettings.model_fields.items():
@@ -98,7 +103,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def _suggest(unknown: str) -> str:
-    keys = _keys()
+    keys = study_keys()
     places = {table: f"[{table}]" for table in keys if table}
     for table, fields in keys.items():
         where = f"under [{table}]" if table else "at the top of the file"

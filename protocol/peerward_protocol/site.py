@@ -101,6 +101,10 @@ class Site:
     def linked(self, peer: SiteId) -> bool:
         return peer in self._sync.links
 
+    def relays(self, peer: SiteId) -> list[SiteId]:
+        """The linked peers that say that they have a link to this one."""
+        return [p for p, unlinked in self._sync.links.items() if p != peer and peer not in unlinked]
+
     def closure(self, study: Study) -> Closure | None:
         """Why this site sends and takes nothing in a study that it approved, if it does not."""
         if self.id not in study.approved:

@@ -15,11 +15,11 @@ def doctor(home: Home = None, as_json: Json = False) -> None:
     from peerward_agent.control.requests import Doctor
 
     report = ask_showing_progress(home, Doctor())
-    print_result(as_json, report, _describe(report))
+    print_result(as_json, report, diagnosis_in_words(report))
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _describe(report: dict[str, Any]) -> str:
+def diagnosis_in_words(report: dict[str, Any]) -> str:
     site = f"{report['name']} only dials out."
     if report["listen"]:
         announced = ", ".join(report["addresses"])

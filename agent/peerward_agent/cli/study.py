@@ -76,7 +76,7 @@ def propose(
     from peerward_agent.control.requests import Propose, Rehearse
     from peerward_agent.study_file import read_study_file
 
-    terms = _terms(by, ethics, until)
+    terms = terms_of(by, ethics, until)
     draft = Rehearse(
         settings=read_study_file(file),
         source=_source(data, no_data, images, columns, labels),
@@ -112,7 +112,7 @@ def approve(
     """See a study's plan and what would leave this site, and agree to it."""
     from peerward_agent.control.requests import Approve, Review
 
-    source, terms = _source(data, no_data, images, columns, labels), _terms(by, ethics, until)
+    source, terms = _source(data, no_data, images, columns, labels), terms_of(by, ethics, until)
     if test_only and no_data:
         raise InputError("--test-only needs --data DATA to test on.")
     reply = ask_showing_progress(home, Review(study=study, source=source, test_only=test_only))
@@ -237,7 +237,7 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(name for name in text.split(",") if name.strip())
 
 
-def _terms(by: str | None, ethics: str | None, until: datetime | None) -> "Terms":
+def terms_of(by: str | None, ethics: str | None, until: datetime | None) -> "Terms":
     from pydantic import ValidationError
 
     from peerward_protocol.records import Terms

@@ -59,6 +59,15 @@ def approval_in_words(approval: dict[str, Any]) -> str:
     return data + "".join(f", {word} {value}" for word, value in terms.items() if value)
 
 
+def settings_in_words(settings: dict[str, Any]) -> list[str]:
+    lines = []
+    for table, keys in settings.items():
+        if isinstance(keys, dict):
+            pairs = (f"{key} = {json.dumps(v)}" for key, v in keys.items() if v is not None)
+            lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
+    return lines
+
+
 def plan_in_words(study: dict[str, Any]) -> str:
     settings = study["settings"]
     lines = [
@@ -70,11 +79,7 @@ def plan_in_words(study: dict[str, Any]) -> str:
             f"It amends study {study['follows'][:12]}, and goes on from round"
             f" {study['first_round']}: all its sites get the model trained so far."
         )
-    for table, keys in settings.items():
-        if isinstance(keys, dict):
-            pairs = (f"{key} = {json.dumps(v)}" for key, v in keys.items() if v is not None)
-            lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
-    lines += ["", "Sites:"]
+    lines += [*settings_in_words(settings), "", "Sites:"]
     for site in study["sites"]:
         cases = approval_in_words(site) if "samples" in site else ""
         cases += ", test-only by the plan" if site["test_only"] else ""
