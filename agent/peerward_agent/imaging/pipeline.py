@@ -8,6 +8,7 @@ from peerward_agent.imaging.cases import MASKED, SPLITS, Cases
 from peerward_agent.imaging.decoding.cache import pixel_file
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.matching import gather
+from peerward_agent.imaging.matching.claims import Claim
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.selection import checks, cohort, duplicates, splits
 from peerward_agent.imaging.selection.candidates import decode_claims
@@ -55,6 +56,13 @@ def unlabelled_cases(
     inputs: Sequence[DataSource], classes: Sequence[str], data: DataSettings, reader: Reader
 ) -> tuple[Cases, list[Skipped]]:
     notes = Notes()
+    claims = unlabelled_claims(inputs, data, reader, notes)
+    return claimed_cases(claims, classes, reader, notes), notes.skipped
+
+
+def unlabelled_claims(
+    inputs: Sequence[DataSource], data: DataSettings, reader: Reader, notes: Notes
+) -> list[Claim]:
     claims = []
     for source in inputs:
         if source.path.suffix.lower() in TABLES and source.path.is_file():
@@ -62,11 +70,17 @@ def unlabelled_cases(
             claims += gather.from_source(table, UNLABELLED, data, reader, notes).claims
         else:
             claims += gather.from_path(source.path, reader, notes)
+    return claims
+
+
+def claimed_cases(
+    claims: Sequence[Claim], classes: Sequence[str], reader: Reader, notes: Notes
+) -> Cases:
     pixels, cases = str(pixel_file(reader.cache, reader.rendering)), []
     for one in decode_claims(claims, reader, notes):
         one.labels = (MASKED,) * len(classes)
         cases.append(one.as_case("test", pixels))
-    return Cases(cases, classes, reader.rendering.size), notes.skipped
+    return Cases(cases, classes, reader.rendering.size)
 
 
 def _findings(cases: Cases, notes: Notes) -> Findings:

@@ -32,7 +32,7 @@ class Picture(NamedTuple):
     is_ct: bool
     lungs_missed: bool = False
     number: int = 1
-    """Among all the original's readable slices, from the head down."""
+    """Among all the original's slices, damaged ones too, from the head down."""
     crop: Crop | None = None
 
 
@@ -46,9 +46,14 @@ def with_pictures(
 ) -> tuple[list[T], int]:
     """Call `use` on each picture, and count the damaged slices that were done without."""
     usable = list(frames)
+    numbers = {id(frame): number for number, frame in enumerate(Volume(frames).frames, start=1)}
     while True:
+        volume = Volume(usable)
         try:
-            return list(map(use, _pictures(Volume(usable), rendering))), len(frames) - len(usable)
+            return [
+                use(one._replace(number=numbers.get(id(volume.frames[one.number - 1]), one.number)))
+                for one in _pictures(volume, rendering)
+            ], len(frames) - len(usable)
         except _BadSlice as bad:
             usable = [frame for frame in usable if frame is not bad.frame]
             if len(frames) - len(usable) > limits.DAMAGED_SLICES * len(frames):

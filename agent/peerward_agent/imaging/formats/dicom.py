@@ -53,6 +53,7 @@ def frames(dataset: Dataset, whole: Callable[[], Dataset]) -> list[Frame]:
             partial(lambda at: dicom_display.hounsfield(whole(), at), index) if is_ct else None,
             place(dataset, index),
             number(dataset, "InstanceNumber", 0),
+            partial(lambda at: dicom_display.full_depth(whole(), at), index),
         )
         for index in range(count)
     ]

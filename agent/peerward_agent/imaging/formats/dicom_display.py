@@ -11,7 +11,7 @@ from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.formats import grey
 from peerward_agent.imaging.formats.dicom_pixels import stored_values
 from peerward_agent.imaging.formats.dicom_values import first_item, frame_group, numbers, text
-from peerward_agent.imaging.formats.frame import AIR, Grey, Hounsfield
+from peerward_agent.imaging.formats.frame import AIR, Grey, Hounsfield, Levels
 from peerward_agent.imaging.formats.grey import Numbers
 
 Curve = Callable[[Numbers], Numbers]
@@ -23,11 +23,7 @@ def shown(dataset: Dataset, index: int) -> Grey:
         return grey.as_stored(stored)
     modality = _modality(dataset, index)
     voi = _voi(dataset, index) or _whole_range(dataset, stored, modality)
-    # Where the two disagree the shape wins, as in dcmtk and highdicom.
-    shape = text(dataset, "PresentationLUTShape").upper()
-    inverse = shape == "INVERSE" or (
-        shape != "IDENTITY" and text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
-    )
+    inverse = _is_inverse(dataset)
 
     def show(levels: Numbers) -> Grey:
         shares = voi(modality(levels))
@@ -43,6 +39,25 @@ def hounsfield(dataset: Dataset, index: int) -> Hounsfield:
     units = _modality(dataset, index)(stored).astype(np.float32, copy=False)
     units[_is_padding(dataset, stored)] = AIR
     return units
+
+
+def full_depth(dataset: Dataset, index: int) -> Levels:
+    stored = stored_values(dataset, index)
+    if not text(dataset, "PhotometricInterpretation").startswith("MONO"):
+        return Levels(stored)
+    modality = _modality(dataset, index)
+    values = modality(stored.astype(np.float32))
+    values[_is_padding(dataset, stored)] = np.nan
+    voi = _voi(dataset, index) or _whole_range(dataset, stored, modality)
+    return Levels(values, voi, _is_inverse(dataset))
+
+
+def _is_inverse(dataset: Dataset) -> bool:
+    """Where the two disagree the shape wins, as in dcmtk and highdicom."""
+    shape = text(dataset, "PresentationLUTShape").upper()
+    return shape == "INVERSE" or (
+        shape != "IDENTITY" and text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
+    )
 
 
 def _is_padding(dataset: Dataset, levels: Numbers) -> NDArray[np.bool]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,16 @@ class Place:
         return normal
 
 
+class Levels(NamedTuple):
+    """A picture at its full bit depth, for a reader who chooses the window."""
+
+    values: NDArray[Any]
+    """In the modality's units. NaN where the picture is padded."""
+    curve: Callable[[NDArray[Any]], NDArray[Any]] | None = None
+    """From values to shares of white, if the file asks for that."""
+    inverse: bool = False
+
+
 @dataclass(frozen=True)
 class Frame:
     grey: Callable[[], Grey]
@@ -41,6 +52,7 @@ class Frame:
     place: Place | None = None
     number: float = 0
     """The order in which the scanner made it."""
+    levels: Callable[[], Levels] | None = None
 
 
 def check_size(rows: int, columns: int, frames: int = 1) -> None:

@@ -11,7 +11,7 @@ from nibabel import orientations
 
 from peerward_agent.imaging.disk import Unreadable, check_bytes
 from peerward_agent.imaging.formats import grey
-from peerward_agent.imaging.formats.frame import Frame, Grey, Hounsfield, Place, check_size
+from peerward_agent.imaging.formats.frame import Frame, Grey, Hounsfield, Levels, Place, check_size
 
 _LEFT_BACK_HEAD = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_1_MAGIC = slice(344, 347)
@@ -51,15 +51,19 @@ def frames(data: bytes) -> list[Frame]:
         scaled: Hounsfield = stored[:, :, index].T.astype(np.float32) * slope + intercept
         return np.nan_to_num(scaled, nan=black, neginf=black, posinf=white)
 
-    def shown(index: int) -> Grey:
+    def curve(scaled: grey.Numbers) -> grey.Numbers:
         eight_bits = stored.dtype == np.uint8 and (slope, intercept) == (1, 0)
-        return grey.to_grey(grey.ramp(values(index), *((0, 255) if eight_bits else (black, white))))
+        return grey.ramp(scaled, *((0, 255) if eight_bits else (black, white)))
+
+    def shown(index: int) -> Grey:
+        return grey.to_grey(curve(values(index)))
 
     return [
         Frame(
             partial(shown, index),
             partial(values, index) if is_ct else None,
             Place(affine[:3, 3] + index * affine[:3, 2], affine[:3, 0], affine[:3, 1]),
+            levels=partial(lambda at: Levels(values(at), None if is_ct else curve), index),
         )
         for index in range(stored.shape[2])
     ]

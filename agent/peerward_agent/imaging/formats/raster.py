@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF and BMP."""
 
+from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 
@@ -7,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from peerward_agent.imaging.formats import grey
-from peerward_agent.imaging.formats.frame import Frame, Grey, check_size, too_large
+from peerward_agent.imaging.formats.frame import Frame, Grey, Levels, check_size, too_large
 
 SIGNATURES = {
     b"\x89PNG": "PNG",
@@ -33,7 +34,8 @@ def frames(data: bytes) -> list[Frame]:
     size, count = image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
     check_size(*size, count)
     pages = [page for page in range(count) if _turn_to(image, page).size == size]
-    return [Frame(partial(_grey, image, page, data)) for page in pages]
+    readers = [partial(_levels, image, page, data) for page in pages]
+    return [Frame(partial(_grey, read), levels=read) for read in readers]
 
 
 def _turn_to(image: Image.Image, page: int) -> Image.Image:
@@ -41,19 +43,24 @@ def _turn_to(image: Image.Image, page: int) -> Image.Image:
     return image
 
 
-def _grey(image: Image.Image, page: int, data: bytes) -> Grey:
+def _grey(read: Callable[[], Levels]) -> Grey:
+    levels = read()
+    picture = grey.as_stored(levels.values)
+    return 255 - picture if levels.inverse else picture
+
+
+def _levels(image: Image.Image, page: int, data: bytes) -> Levels:
     _turn_to(image, page)
     if image.mode in ("RGB", "RGBA") and _has_sixteen_bits(image, data):
-        return _deep_colour(image, data)
+        return Levels(_deep_colour(image, data))
     if image.mode[0] in "IF":
         # Pillow inverts such a TIFF only when it has eight bits or fewer.
         inverse = image.getexif().get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
-        picture = grey.stretch(np.asarray(ImageOps.exif_transpose(image)))
-        return 255 - picture if inverse else picture
+        return Levels(np.asarray(ImageOps.exif_transpose(image)), inverse=inverse)
     image = ImageOps.exif_transpose(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.asarray(image.convert("L"))
+    return Levels(np.asarray(image.convert("L")))
 
 
 def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
@@ -62,7 +69,7 @@ def _has_sixteen_bits(image: Image.Image, data: bytes) -> bool:
     return image.format == "PNG" and data[_PNG_BIT_DEPTH] == 16
 
 
-def _deep_colour(image: Image.Image, data: bytes) -> Grey:
+def _deep_colour(image: Image.Image, data: bytes) -> grey.Numbers:
     """Pillow would keep the upper eight bits, and so four of a 12-bit radiograph's."""
     import imagecodecs
 
@@ -75,4 +82,4 @@ def _deep_colour(image: Image.Image, data: bytes) -> Grey:
     values = grey.luminance(channels) if channels.shape[-1] > 2 else channels[..., 0]
     if channels.shape[-1] % 2 == 0:
         values = values * (channels[..., -1] / 65535)
-    return grey.stretch(values)
+    return values
