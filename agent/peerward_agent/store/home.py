@@ -21,7 +21,7 @@ from peerward_protocol.values import StudyId
 def create_home(folder: Path, config: Config) -> None:
     if has_site(folder):
         raise InputError(f"{folder} holds a site already. For another one, pass --home DIR.")
-    ours = {"cache", "lock"}
+    ours = {"cache", "lock", "pacs"}
     if folder.exists() and any(p.name not in ours and p.name[0] != "." for p in folder.iterdir()):
         raise InputError(f"{folder} holds other files. A site needs a folder of its own.")
     with replacing(private_folder(folder) / DATABASE, private=True) as path:
