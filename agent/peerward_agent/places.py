@@ -38,3 +38,12 @@ def private_folder(path: Path) -> Path:
 def cache_folder(chosen_home: Path | None) -> Path:
     """Decoded images. They are patients' images still, so they stay in the home folder."""
     return private_folder(home_folder(chosen_home) / "cache")
+
+
+def pacs_folder(chosen_home: Path | None) -> Path:
+    return home_folder(chosen_home) / "pacs"
+
+
+def cache_beside(pacs_file: Path) -> Path:
+    """What a PACS has sent stays in its site's cache, so that no command asks for it twice."""
+    return cache_folder(pacs_file.parents[1])

@@ -21,6 +21,10 @@ Images = Annotated[
     Path | None,
     typer.Option("--images", metavar="DIR", help="The folder or zip that holds a table's images."),
 ]
+Pacs = Annotated[
+    str | None,
+    typer.Option("--pacs", metavar="NAME", help="The PACS that holds a table's images."),
+]
 Columns = Annotated[
     list[str] | None,
     typer.Option(
@@ -53,6 +57,7 @@ def check(
     data: Annotated[Path, typer.Argument(help="A label table, or a folder of class folders.")],
     study: Study = None,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     sheet: Annotated[
@@ -65,7 +70,7 @@ def check(
     from peerward_agent.jobs.ingest import ingest
     from peerward_agent.places import cache_folder
 
-    source, settings = data_source(data, images, columns, labels), _settings(study)
+    source, settings = data_source(data, images, columns, labels, pacs, home), _settings(study)
     cache = cache_folder(home)
     sheet = _png_path(sheet) if sheet else cache / "contact-sheet.png"
     with progress_bars() as progress:
@@ -113,13 +118,21 @@ def data_source(
     images: Path | None = None,
     columns: list[str] | None = None,
     labels: list[str] | None = None,
+    pacs: str | None = None,
+    home: Path | None = None,
 ) -> "DataSource":
     from peerward_agent.imaging.source import DataSource
 
     for given in filter(None, (path, images)):
         if not given.exists():
             raise InputError(f"{given} does not exist.")
+    archive = None
+    if pacs is not None:
+        from peerward_agent.imaging.pacs.archive import archive_file
+
+        archive = archive_file(home, pacs)
     return DataSource(
+        pacs=archive,
         path=_absolute(path),
         images=_absolute(images) if images else None,
         columns=_pairs("--columns", "ROLE=NAME", columns),

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from peerward_agent.cli.data import Columns, Images, Labels, data_source
+from peerward_agent.cli.data import Columns, Images, Labels, Pacs, data_source
 from peerward_agent.cli.model_use import (
     CAUTION,
     Model,
@@ -45,6 +45,7 @@ def evaluate(
     sensitivity: Sensitivity = None,
     validation: Validation = None,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     home: Home = None,
@@ -56,8 +57,8 @@ def evaluate(
     from peerward_agent.report.sharing import summarise_site
     from peerward_agent.report.spreadsheet import as_lines, labelled_rows, save_csv
 
-    source = data_source(data, images, columns, labels)
-    fit_on = data_source(validation, images, columns, labels) if validation else None
+    source = data_source(data, images, columns, labels, pacs, home)
+    fit_on = data_source(validation, images, columns, labels, pacs, home) if validation else None
     for path, other in (out, by_case), (by_case, None):
         if path:
             writable(path, Path(model), data, validation, other)

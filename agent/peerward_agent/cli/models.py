@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from peerward_agent.cli.data import Columns, Images, Labels, data_source
+from peerward_agent.cli.data import Columns, Images, Labels, Pacs, data_source
 from peerward_agent.cli.model_use import (
     CAUTION,
     Model,
@@ -37,6 +37,7 @@ def export(
     sensitivity: Sensitivity = None,
     validation: Validation = None,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     home: Home = None,
@@ -45,7 +46,7 @@ def export(
     """Write a study's latest model to a file, with its calibration and a model card."""
     from peerward_agent.jobs.model_file import save_model
 
-    fit_on = data_source(validation, images, columns, labels) if validation else None
+    fit_on = data_source(validation, images, columns, labels, pacs, home) if validation else None
     with using(home, model, variant) as used:
         card = writable(out, validation, Path(model) if file_format == "onnx" else None).with_name(
             f"{out.stem}.card.md"
@@ -82,6 +83,7 @@ def predict(
     sensitivity: Sensitivity = None,
     validation: Validation = None,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     home: Home = None,
@@ -91,8 +93,8 @@ def predict(
     from peerward_agent.jobs.ingest import read_inputs
     from peerward_agent.report.spreadsheet import as_lines, prediction_rows, save_csv, write_csv
 
-    sources = [data_source(path, images, columns) for path in inputs]
-    fit_on = data_source(validation, images, columns, labels) if validation else None
+    sources = [data_source(path, images, columns, None, pacs, home) for path in inputs]
+    fit_on = data_source(validation, images, columns, labels, pacs, home) if validation else None
     if out:
         writable(out, Path(model), validation, *inputs)
     if explain and explain.exists() and not explain.is_dir():
@@ -103,7 +105,13 @@ def predict(
         used.recalibrate(fit_on, prevalence, sensitivity)
         settings, cache = used.file.about.settings, used.scratch / "cache"
         cases, skipped = read_inputs(
-            inputs, settings, cache, used.progress, images=images, columns=sources[0].columns
+            inputs,
+            settings,
+            cache,
+            used.progress,
+            images=images,
+            columns=sources[0].columns,
+            pacs=sources[0].pacs,
         )
         for each in skipped:
             note(f"Skipped {each.image}: {each.reason}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from peerward_agent.cli.data import Columns, Images, Labels, data_source
+from peerward_agent.cli.data import Columns, Images, Labels, Pacs, data_source
 from peerward_agent.cli.options import Home, Json, StudyFile
 from peerward_agent.cli.output import print_json, print_table
 from peerward_agent.harness import MAX_SITES
@@ -38,6 +38,7 @@ def simulate(
     ] = None,
     compare: Compare = False,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     home: Home = None,
@@ -56,9 +57,9 @@ def simulate(
         )
     job = simulation.Simulation(
         settings=read_study_file(file),
-        sources=[data_source(path, images, columns, labels) for path in paths],
+        sources=[data_source(path, images, columns, labels, pacs, home) for path in paths],
         partition=Partition.parse(sites, split or "iid") if data else None,
-        test=data_source(test, images, columns, labels) if test else None,
+        test=data_source(test, images, columns, labels, pacs, home) if test else None,
         compare=compare,
         out=out_folder(out),
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from peerward_agent.cli.asking import ask, ask_showing_progress
-from peerward_agent.cli.data import Columns, Images, Labels, data_source, print_findings
+from peerward_agent.cli.data import Columns, Images, Labels, Pacs, data_source, print_findings
 from peerward_agent.cli.options import Home, Json, StudyFile, StudyName, Yes, confirm
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.study_text import plan_in_words, print_history, print_studies
@@ -63,6 +63,7 @@ def propose(
         str, typer.Option(metavar="NAME,NAME", help="Sites whose patients only test the result.")
     ] = "",
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     by: By = None,
@@ -79,7 +80,7 @@ def propose(
     terms = terms_of(by, ethics, until)
     draft = Rehearse(
         settings=read_study_file(file),
-        source=_source(data, no_data, images, columns, labels),
+        source=_source(data, no_data, images, columns, labels, pacs, home),
         sites=_names(sites),
         test_sites=_names(test_sites),
     )
@@ -100,6 +101,7 @@ def approve(
         bool, typer.Option("--test-only", help="Train on none of DATA, and test the result on it.")
     ] = False,
     images: Images = None,
+    pacs: Pacs = None,
     columns: Columns = None,
     labels: Labels = None,
     by: By = None,
@@ -112,7 +114,8 @@ def approve(
     """See a study's plan and what would leave this site, and agree to it."""
     from peerward_agent.control.requests import Approve, Review
 
-    source, terms = _source(data, no_data, images, columns, labels), terms_of(by, ethics, until)
+    source = _source(data, no_data, images, columns, labels, pacs, home)
+    terms = terms_of(by, ethics, until)
     if test_only and no_data:
         raise InputError("--test-only needs --data DATA to test on.")
     reply = ask_showing_progress(home, Review(study=study, source=source, test_only=test_only))
@@ -226,11 +229,17 @@ def show(study: StudyName, home: Home = None, as_json: Json = False) -> None:
 
 
 def _source(
-    data: Path | None, no_data: bool, images: Images, columns: Columns, labels: Labels
+    data: Path | None,
+    no_data: bool,
+    images: Images,
+    columns: Columns,
+    labels: Labels,
+    pacs: Pacs,
+    home: Home,
 ) -> "DataSource | None":
-    if (data is None) != no_data or (no_data and (images or columns or labels)):
+    if (data is None) != no_data or (no_data and (images or pacs or columns or labels)):
         raise InputError("Give either --data DATA, or --no-data for a site that has none.")
-    return data_source(data, images, columns, labels) if data else None
+    return data_source(data, images, columns, labels, pacs, home) if data else None
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -3,9 +3,11 @@
 import os
 import stat
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -16,6 +18,9 @@ from peerward_protocol.errors import InputError
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _FOLDER = "folder"
+IN_PACS = "pacs:"
+"""Begins the path of a file in a PACS. The rest is the path of that PACS's settings."""
+_held: dict["FileRef", bytes] = {}
 
 
 class Unreadable(Exception):
@@ -34,14 +39,28 @@ class Unreadable(Exception):
 class FileRef(NamedTuple):
     path: str
     member: str = ""
-    """The name inside the zip archive at `path`, if it is in one."""
+    """The name inside the zip archive at `path`, if it is in one. In a PACS, the UIDs."""
 
     @property
     def name(self) -> str:
         return os.sep.join([self.path, *_steps(self.member)]) if self.member else self.path  # noqa: PTH118
 
 
+@contextmanager
+def holding(files: Mapping[FileRef, bytes]) -> Iterator[None]:
+    """Let a decoder process open what a PACS has sent."""
+    _held.update(files)
+    try:
+        yield
+    finally:
+        _held.clear()
+
+
 def open_file(file: FileRef) -> IO[bytes]:
+    if in_pacs(file):
+        if file not in _held:
+            raise Unreadable("it is in a PACS, and has not been retrieved", lasting=False)
+        return BytesIO(_held[file])
     if not file.member:
         info = Path(file.path).stat()
         if not stat.S_ISREG(info.st_mode):
@@ -70,6 +89,10 @@ def write_whole(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, private=True) as draft:
         draft.write_bytes(data)
+
+
+def in_pacs(file: FileRef) -> bool:
+    return file.path.startswith(IN_PACS)
 
 
 def is_archive(file: FileRef) -> bool:

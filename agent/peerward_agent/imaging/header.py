@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from peerward_agent.imaging.names import plain
 
 FRONTAL = ("PA", "AP", "frontal")
+RESULTS_MAKER = "Peerward research model"
+"""The ManufacturerModelName of what we send to a PACS, which must never be read as input."""
 _YEARS = {"y": 1.0, "m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
 
 

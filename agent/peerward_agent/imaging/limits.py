@@ -15,6 +15,9 @@ ARCHIVE_BYTES = 500_000 * MB
 ARCHIVE_RATIO = 200
 """How many times larger an archive may unpack, once that is over FILE_BYTES."""
 
+EXAM_BYTES = 4000 * MB
+"""From a PACS. It is held in memory."""
+
 FOLDER_FILES = 5_000_000
 TABLE_BYTES = 100 * MB
 TABLE_CELLS = 20_000_000

@@ -20,7 +20,13 @@ from peerward_protocol.data_settings import DataSettings
 
 
 def labelled_cases(
-    source: DataSource, task: Task | None, data: DataSettings, reader: Reader, *, binding: bool
+    source: DataSource,
+    task: Task | None,
+    data: DataSettings,
+    reader: Reader,
+    *,
+    binding: bool,
+    sides_in: Path | None = None,
 ) -> tuple[Cases, Findings]:
     """A `binding` run fixes the split of its patients for good; a mere check does not."""
     notes = Notes()
@@ -39,7 +45,8 @@ def labelled_cases(
             notes.skip(one.name, Cause.NO_LABEL, "none of its findings is known")
         else:
             kept.append(one)
-    with splits.remembered(reader.cache, data.split, reader.disk, keep=binding) as sides:
+    record = sides_in or reader.cache
+    with splits.remembered(record, data.split, reader.disk, keep=binding) as sides:
         parts = splits.assign(kept, eligible, data.split, sides, notes)
     checks.check(kept, read, task, data, notes)
 
@@ -65,7 +72,7 @@ def unlabelled_claims(
 ) -> list[Claim]:
     claims = []
     for source in inputs:
-        if source.path.suffix.lower() in TABLES and source.path.is_file():
+        if source.pacs or (source.path.suffix.lower() in TABLES and source.path.is_file()):
             table = source.model_copy(update={"path": Path(source.path).absolute()})
             claims += gather.from_source(table, UNLABELLED, data, reader, notes).claims
         else:

@@ -10,6 +10,8 @@ class DataSource(Value):
 
     path: Path
     images: Path | None = None
+    pacs: Path | None = None
+    """The file of the PACS that holds a table's images, from `archive_file`."""
     columns: dict[str, str] = {}  # noqa: RUF012  # Peerward's name -> the table's
     labels: dict[str, str] = {}  # noqa: RUF012  # the table's word -> the study's class
     extra_columns: tuple[str, ...] = ()

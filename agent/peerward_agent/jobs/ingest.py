@@ -11,6 +11,7 @@ from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Disk, write_whole
 from peerward_agent.imaging.recall import Recall
 from peerward_agent.imaging.source import DataSource, Findings, Skipped
+from peerward_agent.places import cache_beside
 from peerward_agent.progress import Progress
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import PeerwardError
@@ -19,6 +20,7 @@ from peerward_protocol.settings import ModelSettings, StudySettings
 if TYPE_CHECKING:
     from peerward_agent.imaging.cases import Cases
     from peerward_agent.imaging.decoding.reader import Reader
+    from peerward_agent.imaging.pacs.worklist import Entry
 
 
 def ingest(
@@ -38,9 +40,10 @@ def ingest(
     """
     data, rendering = _preparation(settings)
     task = (settings.classes, settings.multi_label) if settings else None
-    cache = cache.absolute()
-    request = ascii((source.model_dump(), data.model_dump(), task, bool(out), cache))
-    recall = Recall(pixel_file(cache, rendering), request)
+    sides_in = cache.absolute()
+    cache = cache_beside(source.pacs) if source.pacs else sides_in
+    request = ascii((source.model_dump(), data.model_dump(), task, bool(out), sides_in))
+    recall = Recall(pixel_file(sides_in, rendering), request)
     with _cache_faults(cache):
         findings = recall.findings()
         if findings is None:
@@ -49,7 +52,12 @@ def ingest(
 
             with _reader(cache, rendering, workers, progress) as reader:
                 cases, findings = labelled_cases(
-                    source, Task(*task) if task else None, data, reader, binding=bool(out)
+                    source,
+                    Task(*task) if task else None,
+                    data,
+                    reader,
+                    binding=bool(out),
+                    sides_in=sides_in,
                 )
             recall.keep(cases.to_bytes(), findings, reader.disk if reader.repeatable else None)
         if sheet and not recall.sheet.exists():
@@ -73,17 +81,51 @@ def read_inputs(
     images: Path | None = None,
     columns: Mapping[str, str] | None = None,
     workers: int | None = None,
+    pacs: Path | None = None,
 ) -> tuple["Cases", list[Skipped]]:
     """Files, folders, archives and tables to predict on, in order. All labels are masked."""
     from peerward_agent.imaging.pipeline import unlabelled_cases
 
     data, rendering = _preparation(settings)
     sources = [
-        DataSource(path=path, images=images and images.absolute(), columns=dict(columns or {}))
+        DataSource(
+            path=path, images=images and images.absolute(), pacs=pacs, columns=dict(columns or {})
+        )
         for path in inputs
     ]
+    cache = cache_beside(pacs) if pacs else cache
     with _cache_faults(cache), _reader(cache.absolute(), rendering, workers, progress) as reader:
         return unlabelled_cases(sources, settings.classes, data, reader)
+
+
+def read_entries(
+    entries: Sequence["Entry"], pacs: Path, settings: StudySettings, progress: Progress
+) -> tuple["Cases", list[Skipped]]:
+    """The image or series behind each of a worklist's entries, named by its UID."""
+    from peerward_agent.imaging.matching.gather import from_pacs
+    from peerward_agent.imaging.notes import Notes
+    from peerward_agent.imaging.pipeline import claimed_cases
+    from peerward_agent.imaging.tables.rows import Row
+
+    rows = [
+        Row(
+            e.sop_uid or e.series_uid,
+            (),
+            "sop_uid" if e.sop_uid else "series_uid",
+            exam=e.study_uid,
+        )
+        for e in entries
+    ]
+    notes = Notes()
+    with reading(cache_beside(pacs), settings, progress) as reader:
+        claims = from_pacs(pacs, rows, reader, notes)
+        return claimed_cases(claims, settings.classes, reader, notes), notes.skipped
+
+
+@contextmanager
+def reading(cache: Path, settings: StudySettings, progress: Progress) -> Iterator["Reader"]:
+    with _cache_faults(cache), _reader(cache, _preparation(settings)[1], None, progress) as reader:
+        yield reader
 
 
 def preview(

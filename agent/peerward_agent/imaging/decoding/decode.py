@@ -22,7 +22,10 @@ def decode(
         content = original.content
     if known := _open_cache(folder, rendering).get(content):
         return known, b""
+    return decode_original(original, rendering)
 
+
+def decode_original(original: Original, rendering: Rendering) -> tuple[Prepared, bytes]:
     def square(picture: Picture) -> tuple[bytes, str, bool, bool]:
         pixels, blank = scaled(picture, rendering.size)
         digest = "" if blank else hashlib.sha256(pixels.data).hexdigest()[:24]
@@ -32,5 +35,5 @@ def decode(
         header, frames = original.open()
         squares, damaged = with_pictures(frames, rendering, square)
     pixels, digests, is_ct, missed = zip(*squares, strict=True)
-    prepared = Prepared(content, header, list(digests), is_ct[0], all(missed), damaged)
+    prepared = Prepared(original.content, header, list(digests), is_ct[0], all(missed), damaged)
     return prepared, b"".join(pixels)

@@ -14,7 +14,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from queue import Queue, SimpleQueue
+from queue import LifoQueue, Queue, SimpleQueue
 from typing import Any, Self, TypeVar
 
 from peerward_agent.imaging import limits
@@ -45,6 +45,12 @@ class Decoders:
 
     def __init__(self, count: int | None = None, seconds: float = limits.SECONDS_A_CASE) -> None:
         self._decoders = [_Decoder(seconds) for _ in range(count or all_cores())]
+        self._idle: LifoQueue[_Decoder] = LifoQueue()
+        for decoder in reversed(self._decoders):
+            self._idle.put(decoder)
+
+    def __len__(self) -> int:
+        return len(self._decoders)
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +58,17 @@ class Decoders:
     def __exit__(self, *error: object) -> None:
         for decoder in self._decoders:
             decoder.close()
+
+    def call(self, function: Callable[[Item], Result], item: Item) -> Result | Unreadable:
+        """For items that arrive one by one, on any number of threads."""
+        decoder = self._idle.get()
+        try:
+            result: Result | Exception = decoder.call(function, [item])[0]
+        finally:
+            self._idle.put(decoder)
+        if isinstance(result, Exception) and not isinstance(result, Unreadable):
+            raise result
+        return result
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item]

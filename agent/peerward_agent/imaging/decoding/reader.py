@@ -31,11 +31,13 @@ class Reader:
         self.rendering, self.disk = rendering, disk
         self.repeatable = True
         """False once a file has failed for a cause that may pass."""
-        self.cache, self.decoders, self._progress = cache, decoders, progress
-        self._headers: dict[FileRef, Header | Unreadable] = {}
+        self.cache, self.decoders, self.progress = cache, decoders, progress
+        self.known_headers: dict[FileRef, Header | Unreadable] = {}
+        self.known_pixels: dict[tuple[FileRef, ...], Prepared | Unreadable] = {}
+        """Of originals that were decoded as they came from a PACS."""
 
     def headers(self, files: Sequence[FileRef]) -> dict[FileRef, Header | Unreadable]:
-        found = self._headers
+        found = self.known_headers
         keys = {file: self._key([file]) for file in files if file not in found}
         if keys:
             with closing(Index(self.cache / f"headers-{VERSION}.sqlite")) as index:
@@ -50,8 +52,10 @@ class Reader:
     def pixels(
         self, originals: Sequence[tuple[FileRef, ...]]
     ) -> dict[tuple[FileRef, ...], Prepared | Unreadable]:
-        keys = {files: self._key(files) for files in originals}
-        found: dict[tuple[FileRef, ...], Prepared | Unreadable] = {}
+        found = {
+            files: self.known_pixels[files] for files in originals if files in self.known_pixels
+        }
+        keys = {files: self._key(files) for files in originals if files not in found}
         cache = PixelCache(self.cache, self.rendering)
         with closing(cache.index):
             cache.repair()
@@ -79,7 +83,7 @@ class Reader:
         if not new:
             return
         done = len(items) - len(new)
-        self._progress(step, done, len(items))
+        self.progress(step, done, len(items))
         batch: list[tuple[Item, Result]] = []
         began = told = time.monotonic()
         for index, result in self.decoders.map(work, new):
@@ -94,7 +98,7 @@ class Reader:
                 yield batch
                 batch, began = [], now
             if now > told + _SECONDS_A_REPORT:
-                self._progress(step, done, len(items))
+                self.progress(step, done, len(items))
                 told = now
         yield batch
-        self._progress(step, done, len(items))
+        self.progress(step, done, len(items))

@@ -14,7 +14,7 @@ from peerward_agent.imaging.formats.dicom_values import (
     text,
 )
 from peerward_agent.imaging.formats.frame import Place
-from peerward_agent.imaging.header import Header, parse_age, parse_view
+from peerward_agent.imaging.header import RESULTS_MAKER, Header, parse_age, parse_view
 
 # These have pixels, but are drawings, masks or scanned paper.
 _NOT_PICTURES = {"SEG", "RTDOSE", "DOC", "SR", "PR", "KO"}
@@ -31,7 +31,8 @@ _LUNG_KERNEL = re.compile(r"lung|bone|^FC[58]\d|^[BI][a-z]?[5-9]\d|^(L|Y[A-D])$"
 
 def header(dataset: Dataset) -> Header:
     modality = text(dataset, "Modality").upper()
-    if modality in _NOT_PICTURES or not _should_have_pixels(dataset):
+    ours = text(dataset, "ManufacturerModelName") == RESULTS_MAKER
+    if ours or modality in _NOT_PICTURES or not _should_have_pixels(dataset):
         return Header("clutter")
     image_type = text(dataset, "ImageType").upper()
     date = _date(dataset)
@@ -53,7 +54,7 @@ def header(dataset: Dataset) -> Header:
         localiser=modality in _SLICED and bool(re.search("LOCALIZER|SCOUT|TOPO", image_type)),
         derived=image_type.startswith("DERIVED"),
         unprocessed=text(dataset, "PresentationIntentType") == "FOR PROCESSING",
-        other_body_part=bool(_ELSEWHERE.search(part) and not _CHEST.search(part)),
+        other_body_part=names_another_part(part),
     )
     if modality not in _SLICED or found.localiser:
         return found
@@ -69,6 +70,10 @@ def header(dataset: Dataset) -> Header:
         lung_kernel=bool(_LUNG_KERNEL.search(text(dataset, "ConvolutionKernel"))),
         series_number=number(dataset, "SeriesNumber", 0),
     )
+
+
+def names_another_part(description: str) -> bool:
+    return bool(_ELSEWHERE.search(description) and not _CHEST.search(description))
 
 
 def frame_count(dataset: Dataset) -> int:

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from peerward_agent.imaging.decoding.reader import Reader
-from peerward_agent.imaging.disk import FileRef, Unreadable, is_archive, members
+from peerward_agent.imaging.disk import FileRef, Unreadable, in_pacs, is_archive, members
 from peerward_agent.imaging.formats.original import IMAGE_ENDINGS
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.matching.claims import Claim, Gathered, Named, named_from, sort_out
 from peerward_agent.imaging.matching.class_folders import from_class_folders
-from peerward_agent.imaging.matching.finder import Finder
+from peerward_agent.imaging.matching.finder import Finder, Found
 from peerward_agent.imaging.matching.grouping import Files, folder_of
 from peerward_agent.imaging.notes import Cause, Notes, counted, some
 from peerward_agent.imaging.source import DataSource
@@ -35,6 +36,8 @@ def from_source(
                 members(str(path))
             except Unreadable as error:
                 raise InputError(f"{path}: {error}.") from None
+    if source.pacs and (source.images or reader.disk.is_folder(str(source.path))):
+        raise InputError("--pacs takes a table of accession numbers or UIDs, and no folder.")
     if reader.disk.is_folder(str(source.path)) or is_archive(FileRef(str(source.path))):
         return from_class_folders(source, task, data, reader, notes)
     if source.path.name.lower().endswith((*IMAGE_ENDINGS, "dicomdir")):
@@ -66,6 +69,10 @@ def _from_table(
     source: DataSource, task: Task | None, data: DataSettings, reader: Reader, notes: Notes
 ) -> Gathered:
     table = read_table(source, task, data, notes)
+    if source.pacs:
+        return Gathered(
+            table.task, from_pacs(source.pacs, table.rows, reader, notes), table.in_words
+        )
     finder = Finder(source.path, source.images, reader)
     found = finder.find(table.rows)
     several = [files for files in found if isinstance(files, list) and len(files) > 1]
@@ -81,22 +88,7 @@ def _from_table(
             "These ids are in no DICOM header, and were matched with the names of files and "
             f"folders: {some(finder.against_headers)}. Make sure that those names mean the same."
         )
-    claims: list[Claim] = []
-    sorted_out: dict[Files, list[Named]] = {}
-    for row, files in zip(table.rows, found, strict=True):
-        if isinstance(files, str):
-            notes.skip(row.name, Cause.NOT_FOUND, files)
-        elif len(files) == 1 and not is_archive(files[0]):
-            claims.append((row, (files[0],)))
-        else:
-            if (key := tuple(files)) not in sorted_out:
-                originals = _some_originals(row.name, files, name, reader, notes)
-                sorted_out[key] = _for_one_row(row, originals, reader, notes)
-            for called, original in sorted_out[key]:
-                alone = len(sorted_out[key]) == 1
-                claims.append(
-                    (row if alone else replace(row, name=called, siblings=row.name), original)
-                )
+    claims = claims_of(table.rows, found, lambda row, full: name(full), reader, notes)
     if spread := {row.siblings for row, _ in claims if row.key == "patient" and not row.date} - {
         ""
     }:
@@ -106,6 +98,42 @@ def _from_table(
             "with --columns image=NAME or --columns accession=NAME."
         )
     return Gathered(table.task, claims, table.in_words)
+
+
+def from_pacs(pacs: Path, rows: Sequence[Row], reader: Reader, notes: Notes) -> list[Claim]:
+    from peerward_agent.imaging.pacs.retrieval import find_in_pacs
+
+    return claims_of(rows, find_in_pacs(pacs, rows, reader), named_by_uid, reader, notes)
+
+
+def named_by_uid(row: Row, full: str) -> str:
+    return f"{row.name}/{full.rpartition(os.sep)[2]}"
+
+
+def claims_of(
+    rows: Sequence[Row],
+    found: Sequence[Found],
+    name: Callable[[Row, str], str],
+    reader: Reader,
+    notes: Notes,
+) -> list[Claim]:
+    claims: list[Claim] = []
+    sorted_out: dict[Files, list[Named]] = {}
+    for row, files in zip(rows, found, strict=True):
+        if isinstance(files, str):
+            notes.skip(row.name, Cause.NOT_FOUND, files)
+        elif len(files) == 1 and not is_archive(files[0]) and not in_pacs(files[0]):
+            claims.append((row, (files[0],)))
+        else:
+            if (key := tuple(files)) not in sorted_out:
+                originals = _some_originals(row.name, files, partial(name, row), reader, notes)
+                sorted_out[key] = _for_one_row(row, originals, reader, notes)
+            for called, original in sorted_out[key]:
+                alone = len(sorted_out[key]) == 1
+                claims.append(
+                    (row if alone else replace(row, name=called, siblings=row.name), original)
+                )
+    return claims
 
 
 def _some_originals(

@@ -67,7 +67,9 @@ def _failures(read: int, notes: Notes) -> None:
         f"Of {counted(total, 'image')}, {unreadable:,} could not be read and {missing:,} not found."
     )
     if failed > max(_FEW_FAILURES, total / 20) or failed > max(2, total / 3) or failed == total > 0:
-        where = "Say where the images are with --images and which column names them with --columns"
+        where = (
+            "Say where the images are with --images or --pacs, and name their column with --columns"
+        )
         remedy = where if missing else "Export them again"
         notes.fail(f"{text} That is too many to go on without. {remedy}, or remove their rows.")
     elif failed:

@@ -15,7 +15,7 @@ from peerward_protocol.errors import InputError
 Labels = tuple[int, ...]
 ANY_OTHER = "*"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
-_NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
+NO_FINDING = {"nofinding", "nofindings", "normal", "none"}
 # What the public tables list. Any other word may be the site's own for a class, so is not ignored.
 _OTHER_FINDINGS = {
     *("atelectasis", "cardiomegaly", "consolidation", "edema", "oedema", "effusion", "emphysema"),
@@ -86,7 +86,7 @@ class Labeller:
             self._class_of.setdefault("0", None)
         normal = self._class_of.get("normal", self._class_of.get("nofinding"))
         if normal is not None or task.multi_label:
-            self._class_of = dict.fromkeys(_NO_FINDING, normal) | self._class_of
+            self._class_of = dict.fromkeys(NO_FINDING, normal) | self._class_of
         self._class_of |= mapped
         self._known: dict[str, tuple[Labels | str, list[str], list[str]]] = {}
         self._wrong: dict[str, tuple[str, str]] = {}

@@ -1,0 +1,87 @@
+"""One exam, from the PACS through the imaging path, without ever being a file."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from peerward_agent.imaging.decoding.cache import Prepared
+from peerward_agent.imaging.decoding.decode import decode_original
+from peerward_agent.imaging.decoding.rendering import Rendering
+from peerward_agent.imaging.disk import IN_PACS, FileRef, Unreadable, holding
+from peerward_agent.imaging.formats.original import Original, scan
+from peerward_agent.imaging.header import Header
+from peerward_agent.imaging.matching.grouping import Files, group
+from peerward_agent.imaging.pacs.link import SERIES, STUDY, Target, check_exam_bytes, is_uid
+
+if TYPE_CHECKING:
+    from peerward_agent.imaging.pacs.lookup import Wanted
+    from peerward_agent.imaging.pacs.session import Session
+
+RADIOGRAPHS_AND_CT = {"CR", "DX", "DR", "RG", "CT"}
+_CAPTURED = {"OT", "SC", ""}
+
+
+class Read(NamedTuple):
+    headers: dict[FileRef, Header | Unreadable]
+    originals: dict[Files, tuple[Prepared, bytes] | Unreadable]
+
+
+def file_in(pacs: Path, member: str) -> FileRef:
+    return FileRef(f"{IN_PACS}{pacs}", member)
+
+
+def fetch(session: "Session", wanted: "Wanted") -> dict[FileRef, bytes]:
+    """Reports, other modalities and our own results stay in the PACS, where that can be told."""
+    targets, kinds = [wanted.target], set(wanted.modalities.split("\\"))
+    if wanted.target.level == "STUDY" and not kinds <= RADIOGRAPHS_AND_CT:
+        targets = _series_with_images(session, wanted.target.study)
+    return _fetch(session, targets)
+
+
+def fetch_again(session: "Session", files: Sequence[FileRef]) -> dict[FileRef, bytes]:
+    images = [Target(*file.member.split("/")) for file in files]
+    series = {image._replace(instance="") for image in images}
+    found = _fetch(session, images if len(images) == 1 else sorted(series))
+    if not found.keys() >= set(files):
+        raise Unreadable("it is no longer in the PACS")
+    return {file: found[file] for file in files}
+
+
+def read(rendering: Rendering, files: Mapping[FileRef, bytes]) -> Read:
+    """What a decoder process does with an exam."""
+    found = Read({}, {})
+    with holding(files):
+        for file in files:
+            try:
+                found.headers[file] = scan(file)
+            except Unreadable as error:
+                found.headers[file] = error
+        for original in group(found.headers).originals:
+            try:
+                found.originals[original] = decode_original(Original(original), rendering)
+            except Unreadable as error:
+                found.originals[original] = error
+    return found
+
+
+def _fetch(session: "Session", targets: Sequence[Target]) -> dict[FileRef, bytes]:
+    files: dict[Target, bytes] = {}
+    for target in targets:
+        files |= session.ask(lambda link, target=target: link.fetch(target))  # type: ignore[misc]
+        check_exam_bytes(sum(map(len, files.values())))
+    return {file_in(session.file, image.member): files[image] for image in sorted(files)}
+
+
+def _series_with_images(session: "Session", study: str) -> list[Target]:
+    counted = "NumberOfStudyRelatedSeries"
+    answer = session.ask(lambda link: link.find("SERIES", {STUDY: study}, [SERIES, "Modality"]))
+    if len(answer.matches) > 1:
+        exams = session.ask(lambda link: link.find("STUDY", {STUDY: study}, [counted])).matches
+        counts = [int(exam[counted]) for exam in exams if exam[counted].isdecimal()]
+        if answer.capped or max(counts, default=0) > len(answer.matches):
+            return [Target(study)]
+    for kinds in RADIOGRAPHS_AND_CT, _CAPTURED:
+        series = {m[SERIES] for m in answer.matches if m["Modality"].upper() in kinds}
+        if series:
+            return [Target(study, uid) for uid in sorted(series) if is_uid(uid)]
+    return []

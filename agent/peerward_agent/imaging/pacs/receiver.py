@@ -1,0 +1,104 @@
+"""Where a C-MOVE's images arrive. It takes only what was asked for, and only from the PACS."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from socketserver import BaseServer
+from typing import Any
+
+from pynetdicom import AE, evt
+from pynetdicom.presentation import PresentationContext, build_context
+from pynetdicom.transport import AssociationServer
+
+from peerward_agent.imaging.pacs import storage, wire
+from peerward_agent.imaging.pacs.archive import Archive
+from peerward_agent.imaging.pacs.link import CONNECT_SECONDS, Delivery, Unreachable
+from peerward_protocol.addresses import split_address
+
+VERIFICATION = "1.2.840.10008.1.1"
+
+
+class Receiver:
+    """It listens from the first request until it is closed."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._open: list[Delivery] = []
+        self._server: _Server | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def expecting(self, delivery: Delivery) -> Iterator[None]:
+        with self._lock:
+            self._server = self._server or self._listen()
+            self._open = [*self._open, delivery]
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._open = [other for other in self._open if other is not delivery]
+
+    def close(self) -> None:
+        with self._lock:
+            server, self._server = self._server, None
+        if server:
+            BaseServer.shutdown(server)
+            server.server_close()
+            for association in server.active_associations:
+                wire.hang_up(association)
+
+    def _listen(self) -> "_Server":
+        archive = self._archive
+        assert archive.listen
+        entity = AE(archive.ae_title)
+        entity.require_called_aet, entity.maximum_pdu_size = True, wire.PDU_BYTES
+        entity.maximum_associations = 64
+        syntaxes: list[Any] = storage.PLAIN + storage.COMPRESSED
+        classes = *storage.IMAGES, *storage.OTHERS, VERIFICATION
+        handlers: list[Any] = [
+            (evt.EVT_CONN_OPEN, wire.make_prompt),
+            (evt.EVT_C_STORE, lambda store: storage.deliver(store, self._open)),
+        ]
+        try:
+            hosts = archive.host, *archive.senders
+            senders = {str(at[4][0]) for host in hosts for at in socket.getaddrinfo(host, None)}
+            server = _Server(
+                entity,
+                split_address(archive.listen),
+                archive.ae_title,
+                _Shared(build_context(name, syntaxes) for name in classes),
+                archive.tls(serving=True) if archive.has_tls else None,
+                handlers,
+            )
+        except OSError as error:
+            raise Unreachable(
+                f"its images cannot be received at {archive.listen} ({error.strerror}). Only one"
+                " command at a time can retrieve by C-MOVE"
+            ) from None
+        server.senders = senders
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        return server
+
+
+class _Shared(list[PresentationContext]):
+    """A PACS connects anew for each exam, and copying these would take longer than the exam."""
+
+    def __deepcopy__(self, memo: object) -> list[PresentationContext]:
+        return list(self)
+
+
+class _Server(AssociationServer):
+    senders: set[str]
+
+    def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
+        """A stranger is turned away before anything that it sends is read."""
+        assert self.socket
+        connection, address = self.socket.accept()
+        if address[0].removeprefix("::ffff:") not in self.senders:
+            connection.close()
+            raise ConnectionRefusedError
+        connection.settimeout(CONNECT_SECONDS)
+        if self.ssl_context:
+            connection = self.ssl_context.wrap_socket(connection, server_side=True)
+        return connection, address

@@ -1,0 +1,196 @@
+"""Requests to one PACS: several at once, within its limits, and again after a fault."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from queue import Empty, LifoQueue, Queue
+from typing import Self, TypeVar
+
+import tenacity
+
+from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.pacs.archive import read_archive
+from peerward_agent.imaging.pacs.link import Failed, Link, Unreachable, silence_libraries
+from peerward_agent.progress import Progress
+from peerward_protocol.errors import PeerwardError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_TRIES = 4
+_FAILURES_IN_A_ROW = 20
+_UNCLAIMED = 16
+_SECONDS_A_REPORT = 0.2
+_RESUME = "Run the command again when that is put right: it goes on where it stopped."
+
+
+class Session:
+    def __init__(self, file: Path, progress: Progress, *, urgent: bool = False) -> None:
+        """`urgent` is for the one exam that a person waits for, whatever the allowed hours."""
+        silence_libraries()
+        self.file, self.archive, self.progress = file, read_archive(file), progress
+        self._urgent, self._receiver = urgent, None
+        count = range(self.archive.connections)
+        self._links: list[Link]
+        if self.archive.is_web:
+            from peerward_agent.imaging.pacs.web import WebLink
+
+            self._links = [WebLink(self.archive) for _ in count]
+        else:
+            from peerward_agent.imaging.pacs.dimse import DimseLink
+            from peerward_agent.imaging.pacs.receiver import Receiver
+
+            self._receiver = Receiver(self.archive)
+            self._links = [DimseLink(self.archive, self._receiver) for _ in count]
+        # Last in, first out: if the PACS allows fewer connections, those that work are reused.
+        self._idle: LifoQueue[Link] = LifoQueue()
+        for link in self._links:
+            self._idle.put(link)
+        self._closed, self._lock = threading.Event(), threading.Lock()
+        self._next_turn, self._failures = 0.0, 0
+        self._answered: float | None = None
+        self._waiting = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closed.set()
+        idle = self._take_idle()
+        for link in self._links:
+            if link in idle:
+                link.close()
+            else:
+                link.interrupt()
+            self._idle.put(link)
+        if self._receiver:
+            self._receiver.close()
+
+    @property
+    def in_hours(self) -> bool:
+        return self._urgent or self.archive.open_at(datetime.now().time())
+
+    def ask(self, request: Callable[[Link], Result]) -> Result:
+        """From any thread. Raises Unreadable if this one request keeps failing."""
+        faults: list[type] = []
+        since = time.monotonic()
+
+        def enough(state: tenacity.RetryCallState) -> bool:
+            nonlocal since
+            assert state.outcome
+            faults.append(type(state.outcome.exception()))
+            if len(faults) == 1:
+                since = time.monotonic()
+            if faults[-1] is Failed:
+                return faults.count(Failed) == _TRIES
+            if self._answered is None:
+                return len(faults) > 1
+            self._waiting = f"Waiting for {self.archive.name} to answer again"
+            return time.monotonic() > max(self._answered, since) + self.archive.patience
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((Failed, Unreachable)),
+            stop=enough,
+            wait=tenacity.wait_exponential(multiplier=0.25, max=30),
+            sleep=self._pause,
+            reraise=True,
+        )
+        pacs = f'The PACS "{self.archive.name}"'
+        try:
+            return retrying(lambda: self._attempt(request))
+        except Unreachable as error:
+            resume = f" {_RESUME}" * (self._answered is not None)
+            raise PeerwardError(
+                f"{pacs} at {self.archive.url} cannot be reached: {error}.{resume}"
+            ) from None
+        except Failed as error:
+            self._failures += 1
+            if self._failures >= _FAILURES_IN_A_ROW:
+                raise PeerwardError(f"{pacs} keeps failing: {error}. {_RESUME}") from None
+            raise Unreadable(f"the PACS failed: {error}", lasting=False) from None
+
+    def map(
+        self, step: str, work: Callable[[Item], Result], items: Sequence[Item], spare: int = 0
+    ) -> Iterator[list[tuple[Item, Result | Unreadable]]]:
+        """Results in batches, as they come. `spare` threads are for what follows a request.
+
+        Progress is reported on the caller's thread, also while waiting, so that it can cancel.
+        """
+        waiting, ended = iter(items), threading.Event()
+        results: Queue[tuple[Item, Result | Exception]] = Queue()
+
+        def serve() -> None:
+            for item in waiting:
+                # A slow caller must not let full-size pictures pile up.
+                while results.qsize() > _UNCLAIMED and not ended.wait(0.01):
+                    pass
+                if ended.is_set():
+                    return
+                try:
+                    results.put((item, work(item)))
+                except Exception as error:
+                    results.put((item, error))
+
+        for _ in range(min(len(items), len(self._links) + spare)):
+            threading.Thread(target=serve, daemon=True).start()
+        done = 0
+        try:
+            while done < len(items):
+                self.progress(self._waiting or step, done, len(items))
+                batch: list[tuple[Item, Result | Unreadable]] = []
+                until = time.monotonic() + _SECONDS_A_REPORT
+                while done < len(items) and (left := until - time.monotonic()) > 0:
+                    try:
+                        item, result = results.get(timeout=left)
+                    except Empty:
+                        break
+                    if isinstance(result, Exception) and not isinstance(result, Unreadable):
+                        yield batch
+                        raise result
+                    batch.append((item, result))
+                    done += 1
+                if batch:
+                    yield batch
+            if items:
+                self.progress(step, done, len(items))
+        finally:
+            ended.set()
+
+    def _attempt(self, request: Callable[[Link], Result]) -> Result:
+        self._await_turn()
+        link = self._idle.get()
+        try:
+            self._pause(0)
+            result = request(link)
+        finally:
+            if self._closed.is_set():
+                link.close()
+            self._idle.put(link)
+        self._answered, self._failures, self._waiting = time.monotonic(), 0, ""
+        return result
+
+    def _await_turn(self) -> None:
+        while not self.in_hours:
+            self._waiting = f"Waiting for {self.archive.name}'s hours, {self.archive.hours}"
+            for link in self._take_idle():
+                link.close()
+                self._idle.put(link)
+            self._pause(1)
+        if self.archive.rate:
+            with self._lock:
+                turn = max(self._next_turn, time.monotonic())
+                self._next_turn = turn + 60 / self.archive.rate
+            self._pause(turn - time.monotonic())
+
+    def _take_idle(self) -> list[Link]:
+        links = []
+        try:
+            while True:
+                links.append(self._idle.get_nowait())
+        except Empty:
+            return links
+
+    def _pause(self, seconds: float) -> None:
+        if self._closed.wait(max(0, seconds)):
+            raise PeerwardError("Retrieval was stopped.")

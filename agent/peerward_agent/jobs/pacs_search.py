@@ -1,0 +1,130 @@
+"""Score a PACS's chest exams with a model, and rank them."""
+
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from peerward_agent.imaging.decoding.cache import Index
+from peerward_agent.imaging.decoding.reader import Reader
+from peerward_agent.imaging.disk import Disk
+from peerward_agent.imaging.formats.dicom_header import names_another_part
+from peerward_agent.imaging.names import plain, printable, word
+from peerward_agent.imaging.notes import some
+from peerward_agent.imaging.pacs import listing, lookup
+from peerward_agent.imaging.pacs.link import STUDY, Match
+from peerward_agent.imaging.pacs.session import Session
+from peerward_agent.imaging.pacs.worklist import Worklist
+from peerward_agent.imaging.source import Skipped
+from peerward_agent.imaging.tables.labels import NO_FINDING
+from peerward_agent.jobs.ingest import reading
+from peerward_agent.jobs.model_file import ModelFile
+from peerward_agent.jobs.pacs_scores import best_of, exam_name, score_exams, scorer
+from peerward_agent.places import cache_beside
+from peerward_agent.progress import Progress, silent
+from peerward_agent.report.spreadsheet import save_csv
+from peerward_protocol.errors import InputError
+from peerward_protocol.settings import StudySettings
+from peerward_protocol.values import digest
+
+_ELSEWHERE: dict[str, Any] = {"images": [], "reason": "it is named for another part than the chest"}
+_SCORING = "Scoring exams"
+_RADIOGRAPHS = "CR", "DX"
+_EXAMS_A_BATCH = {"CT": 8, "CR": 128}
+
+
+@dataclass(frozen=True)
+class Search:
+    pacs: Path
+    first: date
+    last: date
+    out: Path
+    modality: str = "CR"
+    """CR or DX, either of which takes both; or CT."""
+    finding: str | None = None
+    """The class to rank by. Without one, the likeliest that is not normal."""
+
+
+class Searched(NamedTuple):
+    worklist: Worklist
+    skipped: list[Skipped]
+    warnings: list[str]
+
+
+def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
+    """Each exam's scores are saved as they come, so the same search goes on where it stopped."""
+    settings, modalities = model.about.settings, modalities_of(job.modality)
+    ranked = findings_to_rank(settings, job.finding)
+    if job.first > job.last:
+        raise InputError(f"The first day, {job.first}, is after the last, {job.last}.")
+    cache, scored = cache_beside(job.pacs), 0
+
+    def overall(step: str, done: int, total: int) -> None:
+        progress(step if step.startswith("Waiting") else _SCORING, scored, len(exams))
+
+    with Session(job.pacs, progress) as session:
+        found = listing.list_exams(session, job.first, job.last, modalities)
+        exams = [e for e in found.exams if not names_another_part(e[listing.DESCRIPTION])]
+        scope = ascii((session.archive.url, model.about.model_dump_json(), modalities))
+        saved = cache / "searches" / f"{digest(scope.encode())[:32]}.sqlite"
+        with closing(Index(saved)) as index, reading(cache, settings, silent) as reader:
+            scores = {exam[STUDY]: index.get(_key(exam)) for exam in exams}
+            new = [exam for exam in exams if scores[exam[STUDY]] is None]
+            session.progress, size = overall, _EXAMS_A_BATCH[modalities[0]]
+            score = scorer(model, overall) if new else None
+            for start in range(0, len(new), size):
+                assert score
+                scored = len(exams) - len(new) + start
+                batch = new[start : start + size]
+                # An archive's pixels would fill the disk, so each batch's are deleted.
+                with tempfile.TemporaryDirectory(prefix="search-", dir=cache) as name:
+                    own = Reader(Path(name), reader.rendering, reader.decoders, Disk(), silent)
+                    scores |= score_exams(session, batch, modalities, settings, own, score)
+                with index.transaction(writing=True):
+                    index.put((_key(e), s) for e in batch if (s := scores[e[STUDY]])["lasting"])
+    progress(_SCORING, len(exams), len(exams))
+
+    entries = [
+        best_of(scores[e[STUDY]]["images"], ranked) for e in exams if scores[e[STUDY]]["images"]
+    ]
+    entries.sort(key=lambda entry: (-entry.score, entry.study_uid))
+    worklist = Worklist(session.archive.name, model.about.model_id, settings.classes, entries)
+    save_csv(worklist.lines(), job.out)
+    job.out.chmod(0o600)
+    skipped = [
+        Skipped(image=exam_name(exam), reason=scores.get(exam[STUDY], _ELSEWHERE)["reason"])
+        for exam in found.exams
+        if not scores.get(exam[STUDY], _ELSEWHERE)["images"]
+    ]
+    warnings = []
+    if found.incomplete:
+        warnings.append(
+            "The PACS's cap on results may have hidden exams of these days, whose times of day do"
+            f" not tell them apart: {some(map(str, found.incomplete), 10)}. Ask for a higher cap."
+        )
+    return Searched(worklist, skipped, warnings)
+
+
+def modalities_of(typed: str) -> tuple[str, ...]:
+    named = {part.strip().upper() for part in typed.split(",")}
+    if named != {"CT"} and not named <= set(_RADIOGRAPHS):
+        raise InputError("--modality takes CR or DX, which go together, or else CT.")
+    return ("CT",) if "CT" in named else _RADIOGRAPHS
+
+
+def findings_to_rank(settings: StudySettings, finding: str | None) -> list[str]:
+    classes = ", ".join(settings.classes)
+    if finding is not None:
+        if named := [name for name in settings.classes if plain(name) == plain(finding)]:
+            return named
+        raise InputError(f'"{printable(finding)}" is not a class of this model ({classes}).')
+    findings = [name for name in settings.classes if word(name) not in NO_FINDING]
+    if not findings or (len(findings) == len(settings.classes) and not settings.multi_label):
+        raise InputError(f"Say which class to look for, with --finding CLASS: {classes}.")
+    return findings
+
+
+def _key(exam: Match) -> str:
+    return f"{exam[STUDY]} {exam[lookup.EXAM_SIZE]}"
