@@ -44,5 +44,8 @@ class Attendance:
 
     def expected(self, site: SiteId, number: int) -> bool:
         """Whether the site's update for this round is still to come."""
+        return self.offers(site, number) and self.able(site)
+
+    def able(self, site: SiteId) -> bool:
         said = self.latest.get(site)
-        return self.offers(site, number) and not (said and said.body.stalled)
+        return self.alive(site) and not (said and said.body.stalled)

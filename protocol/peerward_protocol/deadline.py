@@ -1,6 +1,7 @@
 """A plan's time limit for a round. It runs, on this site's clock, from when a quorum is in."""
 
 import math
+from collections.abc import Callable, Sized
 from statistics import fmean, median_low
 
 from peerward_protocol.study import Study
@@ -13,13 +14,14 @@ SECOND_CHANCE = 4
 
 
 class Deadline:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, sites_in: Callable[[int], Sized]) -> None:
         self._study = study
+        self._sites_in = sites_in
         self._started: dict[int, tuple[float, float]] = {}
 
     def share_used(self, number: int, now: float) -> float:
         if number not in self._started:
-            if len(self._study.signers(number)) < self._study.quorum:
+            if len(self._sites_in(number)) < self._study.needed:
                 return 0
             self._started[number] = now, self._limit(number)
         start, limit = self._started[number]

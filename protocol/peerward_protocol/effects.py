@@ -1,16 +1,19 @@
 """Everything that a site can want done. Effects run in order, so storing precedes sending."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from peerward_protocol.best_round import Best
 from peerward_protocol.messages import Message, Refusal, Want, Welcome
 from peerward_protocol.records import Body, Derivation, Record, Update
+from peerward_protocol.secure.records import Footing
+from peerward_protocol.secure.sharing import Holders, Points
+from peerward_protocol.secure.tally import Partners, Sum
 from peerward_protocol.study import Fault
-from peerward_protocol.values import BlobId, CurveKey, SiteId, StudyId, Value
+from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId, Value
 
-Outcome = Literal["mixed", "clipped", "late", "abstained"] | Fault
+Outcome = Literal["mixed", "clipped", "late", "abstained", "void"] | Fault
 
 
 class Position(Value):
@@ -112,6 +115,37 @@ class Mix:
 
 
 @dataclass(frozen=True)
+class MakeOffer:
+    """With fresh randomness. Followed by `Offered`."""
+
+    study: StudyId
+    round: int
+    footing: Footing
+    holders: Holders
+
+
+@dataclass(frozen=True)
+class Mask:
+    """With fresh randomness. Followed by `Masked` or `TrainingFailed`."""
+
+    study: StudyId
+    round: int
+    unmasked: BlobId
+    samples: int
+    partners: Partners
+    holders: Holders
+
+
+@dataclass(frozen=True)
+class Unmask:
+    """Followed by `Mixed` or `MixFailed`."""
+
+    study: StudyId
+    chosen: Sum
+    points: Mapping[RecordId, Points]
+
+
+@dataclass(frozen=True)
 class Complain:
     peer: SiteId
     reason: str
@@ -130,6 +164,9 @@ Effect = (
     | FinishTraining
     | StopTraining
     | Mix
+    | MakeOffer
+    | Mask
+    | Unmask
     | Complain
 )
 Emit = Callable[[Effect], None]

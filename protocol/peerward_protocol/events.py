@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 
 from peerward_protocol.aggregates import ValidationSummary
+from peerward_protocol.effects import Mask
 from peerward_protocol.messages import Join, Welcome
 from peerward_protocol.plan import Blob, Plan
 from peerward_protocol.records import Approval, AuditHead, Card, Decline, Scores
+from peerward_protocol.secure.records import Masking, Offer
 from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId
 
 
@@ -99,15 +101,15 @@ class BlobSpoilt:
 
 @dataclass(frozen=True)
 class Trained:
-    """The delta and its residual are on disk."""
+    """The delta and its residual are on disk: under secure aggregation, apart from the blobs."""
 
     study: StudyId
     round: int
     delta: Blob | None
-    """None if the plan has sites send only what improves their scores, and this did not."""
+    """None to abstain: the privacy budget is spent, or it had to improve scores and did not."""
     samples: int
     patients: int
-    loss: float
+    loss: float | None
     seconds: float
     validation: ValidationSummary | None = None
 
@@ -118,6 +120,22 @@ class TrainingFailed:
     round: int
     reason: str | None
     """None if a blob was spoilt: there is then no need to rest before the next try."""
+
+
+@dataclass(frozen=True)
+class Offered:
+    study: StudyId
+    offer: Offer
+
+
+@dataclass(frozen=True)
+class Masked:
+    """The masked delta is on disk, with the residual, and the unmasked one is gone."""
+
+    study: StudyId
+    order: Mask
+    delta: Blob
+    masking: Masking
 
 
 @dataclass(frozen=True)
@@ -137,6 +155,8 @@ class MixFailed:
     reason: str | None
     """None if a blob was spoilt."""
     update: RecordId | None = None
+    garbage: bool = False
+    """A sum of masked updates is of no use, and the masks hide whose fault that is."""
 
 
 Event = (
@@ -154,6 +174,8 @@ Event = (
     | BlobSpoilt
     | Trained
     | TrainingFailed
+    | Offered
+    | Masked
     | Mixed
     | MixFailed
 )

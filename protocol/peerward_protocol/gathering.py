@@ -28,7 +28,7 @@ class Gathering:
         self._study = study
         self._supply = supply
         self._attendance = attendance
-        self._deadline = Deadline(study)
+        self._deadline = Deadline(study, study.signers)
 
     def time_used(self, number: int) -> float:
         return self._deadline.share_used(number, self._attendance.now)
@@ -36,16 +36,12 @@ class Gathering:
     def turnout(self, number: int, fetch_all: bool) -> Turnout:
         study, attendance, supply = self._study, self._attendance, self._supply
         used, signed = self.time_used(number), study.rounds[number]
-
-        def in_time(site: SiteId) -> bool:
-            return used < (SECOND_CHANCE if site in self.late else 1)
-
         updates, present = [], set(study.abstained[number])
         for site, update in signed.items():
             offered = site != self._me and attendance.offers(site, number)
             # What a site says that it has lost covers only its latest rounds.
             offered &= not (number < study.newest_round and supply.despairs_of(update))
-            coming = offered and (in_time(site) or supply.arriving(update))
+            coming = offered and (self._in_time(site, used) or supply.arriving(update))
             if update.id in study.faults:
                 present.add(site)
                 continue
@@ -57,5 +53,8 @@ class Gathering:
             elif not offered and (site == self._me or attendance.alive(site)):
                 present.add(site)  # its delta is lost, and it may not sign another
         silent = study.trainers - present - signed.keys() - {self._me}
-        expected = [site for site in silent if attendance.expected(site, number) and in_time(site)]
+        expected = [s for s in silent if attendance.expected(s, number) and self._in_time(s, used)]
         return Turnout(updates, present, sorted(expected))
+
+    def _in_time(self, site: SiteId, used: float) -> bool:
+        return used < (SECOND_CHANCE if site in self.late else 1)

@@ -9,6 +9,7 @@ from peerward_protocol.plan import Plan
 from peerward_protocol.records import (
     Abstention,
     Admission,
+    Application,
     Approval,
     AuditHead,
     Body,
@@ -20,6 +21,7 @@ from peerward_protocol.records import (
     Update,
 )
 from peerward_protocol.roster import Roster
+from peerward_protocol.secure.records import Offer, Shares, Survivors, Void
 from peerward_protocol.study import Study
 from peerward_protocol.values import RecordId, SiteId, StudyId
 
@@ -125,9 +127,9 @@ class Ledger:
                 self.roster.admit(record.author, body)
             case Plan():
                 self.studies[record.id] = Study(cast(Record[Plan], record))
-            case (
-                Approval() | Decline() | AuditHead() | Update() | Abstention() | Final() | Scores()
-            ):
+            case Application():
+                pass
+            case _:
                 return body.study in self.studies and self.studies[body.study].add(record)
         return True
 
@@ -149,7 +151,7 @@ def place_of(body: Body) -> tuple[str, int]:
             return decisions(body.study), 1 + body.entries // 256 % 64
         case Final() | Scores():
             return work(body.study), 0
-        case Update() | Abstention():
+        case Update() | Abstention() | Offer() | Survivors() | Shares() | Void():
             return work(body.study), body.round
     raise PeerError(f"a record of the kind {body.kind} is not one to keep")
 

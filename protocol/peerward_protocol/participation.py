@@ -10,14 +10,21 @@ from peerward_protocol.errors import InputError
 from peerward_protocol.events import (
     BlobSpoilt,
     BlobStored,
+    Masked,
     Mixed,
     MixFailed,
+    Offered,
     Trained,
     TrainingFailed,
 )
+from peerward_protocol.identity import Identity
 from peerward_protocol.ledger import work
 from peerward_protocol.messages import Want
-from peerward_protocol.rounds import KEPT_ROUNDS, Publish, Rounds
+from peerward_protocol.plain_rounds import PlainRounds
+from peerward_protocol.records import Publish
+from peerward_protocol.rounds import KEPT_ROUNDS, Rounds
+from peerward_protocol.secure.rounds import SecureRounds
+from peerward_protocol.secure.supply import SecureSupply
 from peerward_protocol.study import Study
 from peerward_protocol.supply import Supply
 from peerward_protocol.sync import Sync
@@ -25,6 +32,10 @@ from peerward_protocol.transfer import Transfer, Wanted
 from peerward_protocol.values import BlobId, SiteId
 
 RELAY_FOR = 10.0
+
+StudyEvent = (
+    BlobStored | BlobSpoilt | Trained | TrainingFailed | Offered | Masked | Mixed | MixFailed
+)
 
 
 @dataclass
@@ -39,7 +50,7 @@ class StoredStudy:
 class Participation:
     def __init__(
         self,
-        me: SiteId,
+        identity: Identity,
         study: Study,
         stored: StoredStudy,
         sync: Sync,
@@ -51,12 +62,19 @@ class Participation:
         self.study = study
         self.attendance = Attendance(partial(sync.attends, work(study.id)), now)
         self.transfer = Transfer(study.id, stored.held, stored.partial, line, emit)
-        self.supply = Supply(study, self.transfer, emit)
         position = stored.position or Position(
             round=study.plan.first_round, base=study.plan.first_model
         )
-        self.rounds = Rounds(me, study, position, self.supply, self.attendance, publish, emit)
-        self._me = me
+        self._me = identity.site
+        self.supply: Supply
+        self.rounds: Rounds
+        outside = self.attendance, publish, emit
+        if study.masked:
+            self.supply = SecureSupply(study, self.transfer, emit)
+            self.rounds = SecureRounds(identity, study, position, self.supply, *outside)
+        else:
+            self.supply = Supply(study, self.transfer, emit)
+            self.rounds = PlainRounds(self._me, study, position, self.supply, *outside)
         self._links = sync.links
         self._ledger = sync.ledger
         self._emit = emit
@@ -68,16 +86,14 @@ class Participation:
         self.transfer.tick(now, self._peers())
         self._relaying = {blob: until for blob, until in self._relaying.items() if until > now}
 
-    def handle(
-        self, event: BlobStored | BlobSpoilt | Trained | TrainingFailed | Mixed | MixFailed
-    ) -> None:
+    def handle(self, event: StudyEvent) -> None:
         match event:
             case BlobStored():
                 self.transfer.stored(event.blob)
             case BlobSpoilt():
                 self.transfer.spoilt(event.blob)
             case Trained():
-                if event.delta:
+                if event.delta and not self.study.masked:  # what is held is served
                     self.transfer.stored(event.delta.id)
                 try:
                     self.rounds.trained(event)
@@ -85,6 +101,10 @@ class Participation:
                     self.rounds.training_failed(event.round, str(withheld))
             case TrainingFailed():
                 self.rounds.training_failed(event.round, event.reason)
+            case Offered() | Masked() if isinstance(self.rounds, SecureRounds):
+                if isinstance(event, Masked):
+                    self.transfer.stored(event.delta.id)
+                self.rounds.take(event)
             case Mixed():
                 self.transfer.stored(event.model)
                 self.supply.mixed(event)
@@ -114,7 +134,8 @@ class Participation:
                 break
             if self.study.abandoned and not self.study.finals:
                 self.rounds.stop_training()
-                break
+                if not self.study.masked:  # or a sum whose shares are out would never be taken
+                    break
             self.rounds.advance()
             if self.rounds.position != position:
                 keep = frozenset(self._published())
@@ -140,7 +161,12 @@ class Participation:
         blobs = {position.base: Wanted(dense, self._me)}
         if position.best:
             blobs[position.best.model] = Wanted(dense, self._me)
-        numbers = range(position.round - KEPT_ROUNDS, study.newest_round + 1)
+        # Masked deltas are large, and a site that is further behind fetches the model.
+        kept = 1 if study.masked else KEPT_ROUNDS
+        numbers = range(position.round - kept, study.newest_round + 1)
+        for number in study.tallies.keys() & numbers:
+            offers = study.tallies[number].offers
+            blobs |= {offer.body.footing.base: Wanted(dense, s) for s, offer in offers.items()}
         recent = [update for number in numbers for update in study.rounds.get(number, {}).values()]
         # However long all have abstained since, a site that returns needs the last real round.
         for update in *(study.updates_of(position.derivation) or ()), *recent:

@@ -37,6 +37,10 @@ class Layout(Value):
         return 4 * self.size
 
     @property
+    def masked_bytes(self) -> int:
+        return 8 * (self.size + 1)
+
+    @property
     def max_delta_bytes(self) -> int:
         return self.dense_bytes + 8 * len(self.tensors) + 1024
 

@@ -1,5 +1,6 @@
 """Records: the small, signed, immutable things that sites say."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Generic, Literal, TypeVar
@@ -12,6 +13,7 @@ from peerward_protocol.aggregates import FinalSummary, ValidationSummary
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity, verify
 from peerward_protocol.plan import MAX_SITES, Blob, Plan
+from peerward_protocol.secure.records import Masking, Offer, PublicKey, Shares, Step, Survivors
 from peerward_protocol.values import (
     BlobId,
     Count,
@@ -75,6 +77,8 @@ class Approval(Value):
     fingerprint: Hex32 | None
     """Of the approved cases and labels, if any, under a key that only the author has."""
     terms: Terms = Field(default_factory=Terms)
+    key: PublicKey | None = None
+    """Under secure aggregation, what the author's shares are sealed with."""
 
 
 class Decline(Value):
@@ -98,6 +102,7 @@ class Update(Value):
     """How long the training took."""
     validation: ValidationSummary | None = None
     """Of the base, which is the last round's model."""
+    masking: Masking | None = None
 
 
 class Abstention(Value):
@@ -153,7 +158,9 @@ class Presence(Value):
 
 
 _OfStudy = Approval | Decline | AuditHead | Update | Abstention | Final | Scores | Presence
-Body = Card | Admission | Application | Plan | _OfStudy
+Body = Card | Admission | Application | Plan | _OfStudy | Step
+Publish = Callable[[Update | Abstention | Final | Step, int], None]
+"""Takes a body, and how many patients it rests on."""
 _AnyBody = Annotated[Body, Field(discriminator="kind")]
 B_co = TypeVar("B_co", bound=Body, covariant=True)
 B = TypeVar("B", bound=Body)
@@ -191,6 +198,7 @@ def read_received(raw: bytes) -> Record[Body]:
 def _read_checked(raw: bytes) -> Record[Body]:
     verify(raw[:32].hex(), raw[32:96], _CONTEXT + raw[96:])
     record = read_stored(raw)
-    if len(raw) > SMALL_RECORD and not isinstance(record.body, Plan | Update | Final | Scores):
+    large = Plan | Update | Final | Scores | Offer | Survivors | Shares
+    if len(raw) > SMALL_RECORD and not isinstance(record.body, large):
         raise PeerError("a record is too large")
     return record

@@ -1,11 +1,11 @@
-"""The round machine: train from the base, publish, wait, mix, and at the end agree.
+"""What both round machines do: train from the base, publish, wait, mix, and at the end agree.
 
 It keeps almost no state of its own. After every event, `advance` looks at the study's records,
 the blobs held and the site's position, and does what follows from them. So a restart, a lost
 message and a late one all take the ordinary path.
 """
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
 from typing import Literal
 
 from peerward_protocol.attendance import Attendance
@@ -23,29 +23,20 @@ from peerward_protocol.effects import (
 from peerward_protocol.ending import Ending
 from peerward_protocol.events import Trained
 from peerward_protocol.gathering import Gathering
-from peerward_protocol.records import Abstention, Derivation, Final, Record, Update
+from peerward_protocol.plan import Blob
+from peerward_protocol.records import Abstention, Derivation, Publish, Update
+from peerward_protocol.secure.records import Masking
 from peerward_protocol.study import Study
-from peerward_protocol.supply import RETRY_AFTER, Supply, derivation_of
-from peerward_protocol.values import BlobId, SiteId, digest
+from peerward_protocol.supply import RETRY_AFTER, Supply
+from peerward_protocol.values import BlobId, SiteId
 
 KEPT_ROUNDS = 3
 LONGEST_REST = 240.0
 
 State = Literal["proposed", "running", "waiting", "paused", "done", "left", "failed"]
-Publish = Callable[[Update | Abstention | Final, int], None]
 
 
-def draw_neighbours(
-    updates: Sequence[Record[Update]], me: SiteId, share: float, seed: str
-) -> list[Record[Update]]:
-    """This site's own update, and those of a random share of the others, one at least."""
-    own = [update for update in updates if update.author == me]
-    others = [update for update in updates if update.author != me]
-    others.sort(key=lambda update: digest(f"{seed} {me} {update.author}".encode()))
-    return own + others[: max(1, int(share * len(others) + 0.5))]
-
-
-class Rounds:
+class Rounds(ABC):
     def __init__(
         self,
         me: SiteId,
@@ -77,20 +68,29 @@ class Rounds:
         ready = self._supply.has_blob(study.plan.fixed.id, study.plan.fixed.size, proposer)
         ready &= self._supply.has_model(position.base, position.derivation, proposer)
         if position.round > study.last_round or self._ending.result():
-            self._wait_for(self._ending.advance(position))
-        elif not self._mix() and self._due:
-            if self._out_of_patience or (
-                position.derivation and self._supply.is_lost(position.base)
-            ):
-                self._publish(Abstention(study=study.id, round=position.round), 0)
-            elif ready:
-                self._train()
-            else:
-                self._wait_for([proposer])
+            self._end()
+        else:
+            self._play(ready)
         if self.done:
             self.state, self.waiting_for = "done", []
         elif self._resting or self._supply.trouble:
             self.state = "failed"
+
+    def hold(self, waiting_for: set[SiteId]) -> None:
+        """Instead of `advance`, while this site may sign nothing."""
+        self.stop_training()
+        self.state, self.waiting_for = "waiting", sorted(waiting_for - {self._me})
+
+    @abstractmethod
+    def _play(self, ready: bool) -> None:
+        """Do what follows in the round under way. `ready` is whether its base is here."""
+
+    @abstractmethod
+    def _offer_delta(self, result: Trained) -> None:
+        """Take what this round's training gave."""
+
+    def _end(self) -> None:
+        self._wait_for(self._ending.advance(self.position))
 
     @property
     def done(self) -> bool:
@@ -106,6 +106,11 @@ class Rounds:
     def _due(self) -> bool:
         study = self._study
         return self._me in study.trainers and not study.has_signed(self._me, self.position.round)
+
+    @property
+    def _gives_up(self) -> bool:
+        lost = self.position.derivation and self._supply.is_lost(self.position.base)
+        return self._out_of_patience or bool(lost)
 
     @property
     def _out_of_patience(self) -> bool:
@@ -128,19 +133,25 @@ class Rounds:
             return
         if result.delta is None:
             self._publish(Abstention(study=study.id, round=number, validation=validation), 0)
-            return
-        update = Update(
-            study=study.id,
-            round=number,
+        else:
+            self._offer_delta(result)
+
+    def _update(self, result: Trained, delta: Blob, masking: Masking | None = None) -> Update:
+        return Update(
+            study=self._study.id,
+            round=result.round,
             base=self.position.base,
             derivation=self.position.derivation,
-            delta=result.delta,
-            samples=min(result.samples, study.approved[self._me].samples),
+            delta=delta,
+            samples=self._samples(result),
             loss=result.loss,
             seconds=result.seconds,
-            validation=validation,
+            validation=result.validation,
+            masking=masking,
         )
-        self._publish(update, result.patients)
+
+    def _samples(self, result: Trained) -> int:
+        return min(result.samples, self._study.approved[self._me].samples)
 
     def training_failed(self, number: int, reason: str | None) -> None:
         """The others go on without this site, which tries again at growing intervals."""
@@ -173,71 +184,14 @@ class Rounds:
         study, number = self._study, self.position.round
         if not self._training and self._attendance.now >= self._retry_at:
             self._training, self._hurried = True, False
-            previous = study.rounds[number - 1].get(self._me)
-            residual = previous.body.delta.id if previous else None
-            self._emit(Train(study.id, number, self.position.base, residual))
+            self._emit(Train(study.id, number, self.position.base, self._residual()))
         if self._training and not self._hurried and self._gathering.time_used(number) >= FINISH_AT:
             self._hurried = True
             self._emit(FinishTraining(study.id))
 
-    def _mix(self) -> bool:
-        """Mix the newest round that can be mixed. False if there is none yet.
-
-        A site that has signed is one round behind the quickest as a matter of course, and they
-        are waiting for it. It skips only when they have really gone on without it, and then
-        joins the round that they are in, if it can.
-        """
-        study, current = self._study, self.position.round
-        signed = study.has_signed(self._me, current)
-        self._gathering.time_used(current + 1)  # the others' clocks do not wait for this site
-        for number in range(study.newest_round, current + signed, -1):
-            if len(study.signers(number)) >= study.quorum:
-                over = study.signers(number + 1) or study.has_signed(self._me, number)
-                if (not over and self._skip_to(number - 1)) or self._skip_to(number):
-                    return True
-        turnout = self._gathering.turnout(current, self._share(current) == 1)
-        if self._due and not self._resting:  # a site that cannot train follows the others
-            return False
-        self.waiting_for = turnout.expected
-        if turnout.expected:
-            return False
-        if len(turnout.present) < study.quorum:
-            self.state, self.waiting_for = "waiting", sorted(study.trainers - turnout.present)
-            return False
-        self._mix_round(current, turnout.updates)
-        return True
-
-    def _skip_to(self, number: int) -> bool:
-        """After rounds in which all abstained, the model is still that of the round before."""
-        study, position, source = self._study, self.position, number
-        while source >= position.round and not study.rounds[source]:
-            if len(study.abstained[source]) < study.quorum:
-                return False
-            source -= 1
-        if source < position.round:
-            self._move(number, position.base, position.derivation)
-            return True
-        turnout = self._gathering.turnout(source, fetch_all=True)
-        if possible := bool(turnout.updates) and len(turnout.present) >= study.quorum:
-            self._mix_round(number, turnout.updates)
-        return possible
-
-    def _share(self, number: int) -> float:
-        last = number == self._study.last_round
-        return 1 if last else self._study.plan.settings.exchange.neighbours
-
-    def _mix_round(self, number: int, offered: list[Record[Update]]) -> None:
-        updates = offered
-        if self._me in self._study.rounds[number]:
-            seed = f"{self._study.id} {number}"
-            updates = draw_neighbours(offered, self._me, self._share(number), seed)
-        passed_over = {update.author for update in offered} - {update.author for update in updates}
-        if missing := {update.author for update in updates if not self._supply.has_update(update)}:
-            self.waiting_for = sorted(missing - {self._me})
-        elif not updates:
-            self._move(number, self.position.base, self.position.derivation)
-        elif model := self._supply.mix_of(updates):
-            self._move(number, model, derivation_of(updates), frozenset(passed_over))
+    def _residual(self) -> BlobId | None:
+        previous = self._study.rounds[self.position.round - 1].get(self._me)
+        return previous.body.delta.id if previous else None
 
     def _settle_on(self, model: BlobId, derivation: Derivation) -> None:
         self._move(self._study.last_round, model, derivation)

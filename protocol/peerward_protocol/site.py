@@ -25,6 +25,7 @@ from peerward_protocol.messages import (
     decode,
 )
 from peerward_protocol.participation import Participation, StoredStudy
+from peerward_protocol.recall import Recall, is_guarded
 from peerward_protocol.records import (
     Abstention,
     Admission,
@@ -38,12 +39,13 @@ from peerward_protocol.records import (
     read_stored,
     sign,
 )
+from peerward_protocol.secure import amendments
+from peerward_protocol.secure.sharing import sealing_keys
 from peerward_protocol.study import Study
 from peerward_protocol.sync import Sync
 from peerward_protocol.values import CurveKey, SiteId, StudyId
 
 PING_EVERY = 3.0
-RECALL_FOR = 10.0
 
 PEER_BYTES_A_SECOND = 2_000_000
 """What a peer may send, and make this site answer, besides the chunks that were asked for."""
@@ -96,7 +98,7 @@ class Site:
         self._presence: dict[StudyId, bytes] = {}
         for raw in stored.records:
             self.ledger.add(read_stored(raw))
-        self._recalling = {s.id for s in self.ledger.studies.values() if self.id in s.members}
+        self._recall = Recall(self._sync)
 
     def linked(self, peer: SiteId) -> bool:
         return peer in self._sync.links
@@ -191,7 +193,7 @@ class Site:
         for study in self.ledger.studies.values():
             if self.id in study.approved and study.id not in self.parts:
                 self.parts[study.id] = Participation(
-                    self.id,
+                    self.identity,
                     study,
                     self._stored_study(study.id),
                     self._sync,
@@ -201,21 +203,18 @@ class Site:
                     self._effects.append,
                 )
         for study_id, part in self.parts.items():
-            if study_id in self._recalling and self._has_recalled(part.study, now):
-                self._recalling.remove(study_id)
+            study, recalled = part.study, self._recall.is_over(part.study, now - self._booted)
             if study_id in self.ledger.closed:
                 part.rest()
-            elif study_id not in self._recalling:
+            elif deciding := amendments.deciding(self.ledger, study):
+                part.rounds.hold(deciding)
+            elif recalled or (is_guarded(study) and part.rounds.done):
                 part.advance()
+            elif is_guarded(study):
+                part.rounds.hold(study.members)
 
     def _close_studies(self) -> None:
         self.ledger.closed = {s.id for s in self.ledger.studies.values() if self.closure(s)}
-
-    def _has_recalled(self, study: Study, now: float) -> bool:
-        """The home may be an old backup, so the site first gets what peers say that it signed."""
-        scope = work(study.id)
-        asked = any(self._sync.attends(scope, peer) for peer in self._sync.links)
-        return (asked and self._sync.settled(scope)) or now - self._booted > RECALL_FOR
 
     def _stored_study(self, study: StudyId) -> StoredStudy:
         return self._stored.studies.setdefault(study, StoredStudy())
@@ -225,6 +224,9 @@ class Site:
             release(type(body), patients, self.minimum_patients)
         if isinstance(body, Update | Abstention | Scores):
             body = uncovered_left_out(body, self.ledger.studies[body.study].plan.settings)
+        if isinstance(body, Approval) and (study := self.ledger.studies[body.study]).masked:
+            amendments.refuse_repeat(self.ledger, study.plan)
+            body = body.model_copy(update={"key": sealing_keys(self.identity, study.id).public})
         self._sync.publish(sign(self.identity, body))
 
     def _receive(self, peer: SiteId, data: bytes) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal, cast
 from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.errors import PeerError
 from peerward_protocol.plan import Plan
+from peerward_protocol.privacy_settings import smallest_sum
 from peerward_protocol.records import (
     Abstention,
     Approval,
@@ -18,7 +19,9 @@ from peerward_protocol.records import (
     Scores,
     Update,
 )
-from peerward_protocol.values import BlobId, RecordId, SiteId
+from peerward_protocol.secure.records import Dealing, Offer, Shares, Step, Survivors, Void
+from peerward_protocol.secure.tally import Sum, Tally
+from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId
 
 Fault = Literal["malformed", "replayed", "signed twice"]
 
@@ -37,6 +40,10 @@ class Study:
         """The sites that have approved, and have not left."""
         self.trainers: set[SiteId] = set()
         """The members that train. Only they are waited for, and count towards a quorum."""
+        self.holders: set[SiteId] = set()
+        """The sites that approved to train, those that have left since included."""
+        self.masked = self.plan.settings.privacy.secure_aggregation
+        self.tallies: dict[int, Tally] = {}
         self.rounds: defaultdict[int, dict[SiteId, Record[Update]]] = defaultdict(dict)
         self.abstained: defaultdict[int, set[SiteId]] = defaultdict(set)
         self.updates: dict[RecordId, Record[Update]] = {}
@@ -61,6 +68,15 @@ class Study:
         return self.plan.settings.exchange.quorum_among(len(self.trainers))
 
     @property
+    def needed(self) -> int:
+        """The sites that a round takes. Leaving never makes a masked sum smaller."""
+        return max(self.quorum, smallest_sum(len(self.holders)) if self.masked else 0)
+
+    @property
+    def sealing_keys(self) -> tuple[CurveKey | None, ...]:
+        return tuple(self.approved[s].key if s in self.trainers else None for s in self.plan.sites)
+
+    @property
     def remaining(self) -> set[SiteId]:
         """The sites that take part, or still may."""
         return self.members | self.undecided
@@ -68,7 +84,7 @@ class Study:
     @property
     def abandoned(self) -> bool:
         """So many declined, left or do not train that no quorum remains."""
-        return len(self.trainers) + len(self.undecided) < self.quorum
+        return len(self.trainers) + len(self.undecided) < self.needed
 
     def add(self, record: Record[Body]) -> bool:
         """Take a record of this study. False if its author's approval is not here yet."""
@@ -78,6 +94,8 @@ class Study:
         match body:
             case Approval() if body.samples and author in self.plan.test_only:
                 raise PeerError("a site that the plan names as test-only offered to train")
+            case Approval() if self.masked and body.samples and not body.key:
+                raise PeerError("an approval has no key, which secure aggregation needs")
             case Approval():
                 known = self.approved.get(author, body)
                 self.approved[author] = max(known, body, key=lambda approval: approval.samples)
@@ -102,6 +120,8 @@ class Study:
                 self.abstained[body.round].add(author)
             case Final():
                 self._add_final(cast(Record[Final], record))
+            case Offer() | Survivors() | Shares() | Void():
+                self._add_step(cast(Record[Step], record))
         if isinstance(body, Update | Abstention) and body.validation:
             self.validation[body.round - 1].setdefault(author, body.validation)
         return True
@@ -115,6 +135,21 @@ class Study:
     def sound(self, number: int) -> list[Record[Update]]:
         """The round's updates against which nothing is known."""
         return [update for update in self.rounds[number].values() if update.id not in self.faults]
+
+    def tally(self, number: int) -> Tally:
+        return self.tallies.get(number) or Tally(number, self.plan.sites)
+
+    def certified(self, number: int) -> Sum | None:
+        """The one sum of the round that is large enough, and that as many sites signed."""
+        tally, needed = self.tally(number), self.needed
+        for updates, signers in sorted(tally.sets.items()):
+            chosen = tally.sum_of(updates, self.updates) if len(signers) >= needed else None
+            if chosen and len(updates) >= needed and len(signers) >= chosen.footing.threshold:
+                return chosen
+        return None
+
+    def is_void(self, number: int) -> bool:
+        return len(self.tally(number).voided) >= self.needed
 
     def validation_of_result(self, model: BlobId) -> dict[SiteId, ValidationSummary]:
         return {site: s.validation for site, s in self.scores[model].items() if s.validation}
@@ -151,18 +186,37 @@ class Study:
     def _decided(self, site: SiteId) -> None:
         self.undecided.discard(site)
         self.members = self.approved.keys() - self.declined
-        self.trainers = {member for member in self.members if self.approved[member].samples}
+        self.holders = {site for site, approval in self.approved.items() if approval.samples}
+        self.trainers = self.members & self.holders
 
     def _enter_round(self, number: int) -> None:
         if not self.plan.first_round <= number <= self.last_round:
             raise PeerError("a record is for a round that the plan does not have")
         self.newest_round = max(self.newest_round, number)
 
+    def _add_step(self, record: Record[Step]) -> None:
+        body = record.body
+        if not self.masked:
+            raise PeerError("a record is for secure aggregation, which the plan does not have")
+        if isinstance(body, Offer):
+            self._check_dealing(body.dealing)
+        self._enter_round(body.round)
+        self.tallies.setdefault(body.round, self.tally(body.round)).add(record)
+
+    def _check_dealing(self, dealing: Dealing) -> None:
+        if len(dealing.shares) != len(self.plan.sites):
+            raise PeerError("a record's shares are not for this study's sites")
+
     def _add_update(self, record: Record[Update]) -> None:
         update = record.body
         if update.samples > self.approved[record.author].samples:
             raise PeerError("an update claims more samples than its site approved with")
-        if update.delta.size > self.plan.layout.max_delta_bytes:
+        if self.masked != (update.masking is not None):
+            raise PeerError("an update is not masked as the plan says")
+        layout = self.plan.layout
+        if update.masking:
+            self._check_dealing(update.masking.dealing)
+        if update.delta.size > (layout.masked_bytes if self.masked else layout.max_delta_bytes):
             raise PeerError("an update is larger than the model")
         self._enter_round(update.round)
         self.updates[record.id] = record

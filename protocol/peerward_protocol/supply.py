@@ -6,7 +6,7 @@ again after every event is all that it takes to make progress.
 
 from collections.abc import Sequence
 
-from peerward_protocol.effects import Emit, Mix
+from peerward_protocol.effects import Emit, Mix, Unmask
 from peerward_protocol.events import Mixed, MixFailed
 from peerward_protocol.records import Derivation, Record, Update
 from peerward_protocol.study import Study
@@ -51,12 +51,15 @@ class Supply:
             self.has_blob(model, size, holder)
             if not self.is_lost(model):
                 return False
-        parts = [self.has_blob(u.body.base, size, u.author) & self._has_delta(u) for u in updates]
+        parts = [self.has_blob(u.body.base, size, u.author) & self.has_delta(u) for u in updates]
         return all(parts) and self.mix_of(updates) is not None
 
     def has_update(self, record: Record[Update]) -> bool:
-        delta = self._has_delta(record)
+        delta = self.has_delta(record)
         return self.has_model(record.body.base, record.body.derivation, record.author) and delta
+
+    def has_delta(self, record: Record[Update]) -> bool:
+        return self.has_blob(record.body.delta.id, record.body.delta.size, record.author)
 
     def holds(self, record: Record[Update]) -> bool:
         """Like `has_update`, but asks for nothing."""
@@ -81,9 +84,9 @@ class Supply:
         derivation = derivation_of(updates)
         if (mixed := self._mixes.get(derivation)) and mixed.model in self._held:
             return mixed.model
-        if self.mixing is None and self._now >= self._retry_at:
+        if self.mixing is None and self._now >= self._retry_at and (order := self._order(updates)):
             self.mixing = derivation
-            self._emit(Mix(self._study.id, tuple(updates)))
+            self._emit(order)
         return None
 
     def mixed(self, event: Mixed) -> None:
@@ -98,6 +101,9 @@ class Supply:
         elif failure.reason:
             self.trouble, self._retry_at = failure.reason, self._now + RETRY_AFTER
 
+    def _order(self, updates: Sequence[Record[Update]]) -> Mix | Unmask | None:
+        return Mix(self._study.id, tuple(updates))
+
     def _may_give(self, updates: Sequence[Record[Update]], model: BlobId) -> bool:
         """A derivation is a peer's word, and may be false."""
         known = self._mixes.get(derivation_of(updates))
@@ -106,9 +112,6 @@ class Supply:
             and len({update.author for update in updates}) == len(updates)
             and all(self._study.faults.get(update.id) != "malformed" for update in updates)
         )
-
-    def _has_delta(self, record: Record[Update]) -> bool:
-        return self.has_blob(record.body.delta.id, record.body.delta.size, record.author)
 
 
 def derivation_of(updates: Sequence[Record[Update]]) -> Derivation:

@@ -1,6 +1,6 @@
 """The protocol's simulator at length.
 
-python -m tests.benchmarks.schedules [--first 0] [--count 10000]
+python -m tests.benchmarks.schedules [--first 0] [--count 10000] [--secure]
 python -m tests.benchmarks.schedules --crowd 200
 """
 
@@ -14,14 +14,15 @@ import numpy as np
 from peerward_protocol.plan import Plan
 from peerward_protocol.records import Admission, Approval, sign
 from tests.protocol.schedules import SMALL, Schedule
+from tests.protocol.secure_schedules import SecureSchedule
 from tests.protocol.simulator import Node, Simulation, mixed_sites
 
 
-def sweep(seeds):
+def sweep(kind, seeds):
     sizes, faults, failed = Counter(), Counter(), []
     for done, seed in enumerate(seeds, start=1):
         try:
-            schedule = Schedule(seed).run()
+            schedule = kind(seed).run()
         except Exception as error:
             failed.append(seed)
             print(f"seed {seed}: {error!r:.400}", flush=True)
@@ -86,9 +87,11 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--crowd", type=int, metavar="SITES")
+    parser.add_argument("--secure", action="store_true", help="with secure aggregation")
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.count)
-    passed = crowd(given.crowd) if given.crowd else sweep(seeds)
+    kind = SecureSchedule if given.secure else Schedule
+    passed = crowd(given.crowd) if given.crowd else sweep(kind, seeds)
     print(f"{time.process_time():.0f} s of processor time")
     sys.exit(not passed)
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from peerward_protocol import events, messages
 from peerward_protocol.plan import Layout, Tensor
+from peerward_protocol.privacy_settings import smallest_sum
 from peerward_protocol.records import Abstention, Update, read_received, read_stored
 from tests.protocol.simulator import LAYOUT, Simulation
 
@@ -16,19 +17,23 @@ SETTLING = 3
 
 
 class Schedule:
+    secure = False
+
     def __init__(self, seed, sites=None):
         draw = random.Random(seed)
         # Most faults show with few sites, and the cost grows with nearly the cube of their number.
-        sizes = range(2, 20)
-        self.sites = sites or draw.choices(sizes, [max(size, 3) ** -3 for size in sizes])[0]
-        wary = self.sites > 2 and draw.random() < 0.1
+        sizes = range(3 if self.secure else 2, 20)
+        usual = 5 if self.secure else 3
+        self.sites = sites or draw.choices(sizes, [max(size, usual) ** -usual for size in sizes])[0]
+        wary = self.sites > 2 and draw.random() < 0.1 and not self.secure
         self.net = net = Simulation(
             self.sites + (outsiders := draw.choice([0, 0, 1, 2])),
             seed,
             rounds=ROUNDS,
             propose=False,
+            secure=self.secure,
             rule="geometric-median" if wary else "weighted-mean",
-            neighbours=1 if wary else draw.choice([1, 1, 0.5]),
+            neighbours=1 if wary or self.secure else draw.choice([1, 1, 0.5]),
             linger_minutes=draw.choice([1.5, 0.2]),
             compression=draw.choice(["auto", *["none"] * 9]),
             layout=SMALL,
@@ -134,6 +139,7 @@ class Schedule:
         """For good, so long as a quorum remains."""
         trainers = [each for each in self.nodes if each.samples]
         quorum = self.net.settings.exchange.quorum_among(len(trainers))
+        quorum = max(quorum, smallest_sum(len(trainers)) if self.secure else 0)
         if len(set(trainers) - self.gone - {node}) < quorum or self.loses_a_result(node, ()):
             return False
         self.gone.add(node)

@@ -10,10 +10,13 @@ import random
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
+from Crypto.Protocol import SecretSharing
 
 from peerward_protocol import codecs, effects, events, messages, mixing
+from peerward_protocol.errors import PeerwardError
 from peerward_protocol.identity import Identity
 from peerward_protocol.invitation import Invitation
 from peerward_protocol.measures import BadUpdateError
@@ -31,6 +34,8 @@ from peerward_protocol.records import (
     read_stored,
     sign,
 )
+from peerward_protocol.secure import masking, sharing
+from peerward_protocol.secure.records import Step
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Site, Stored
 from peerward_protocol.values import digest
@@ -57,6 +62,7 @@ class Disk:
     blobs: dict = field(default_factory=dict)
     partial: dict = field(default_factory=dict)
     residuals: dict = field(default_factory=dict)
+    unmasked: dict = field(default_factory=dict)
 
     def backup(self):
         return Disk(**{name: copy.copy(value) for name, value in vars(self).items()})
@@ -75,6 +81,7 @@ class Node:
         self.job = None
         self.broken = False
         self.tamper = lambda blob: blob
+        self.tamper_masked = lambda blob: blob
         self.exits_when_done = False
         self.validate = lambda number: None
         self.improved = lambda number: True
@@ -172,7 +179,7 @@ class Node:
             case effects.StoreChunk():
                 self.store_chunk(effect)
             case effects.Prune():
-                for kept in disk.blobs, disk.partial, disk.residuals:
+                for kept in disk.blobs, disk.partial, disk.residuals, disk.unmasked:
                     for blob in kept.keys() - effect.keep:
                         del kept[blob]
             case effects.Train():
@@ -184,6 +191,12 @@ class Node:
                 self.job = None
             case effects.Mix():
                 self.later(0.1, lambda: self.mix(effect))
+            case effects.MakeOffer():
+                self.later(0.01, lambda: self.make_offer(effect))
+            case effects.Mask():
+                self.later(0.1, lambda: self.mask(effect))
+            case effects.Unmask():
+                self.later(0.1, lambda: self.unmask(effect))
             case effects.Complain():
                 self.complaints.append(effect)
 
@@ -212,12 +225,19 @@ class Node:
         noise = np.random.default_rng(self.net.random.getrandbits(64))
         delta = noise.standard_normal(len(base), dtype=np.float32) + DRIFT
         self.trained[job.round] = base + delta
-        if self.net.plan.settings.exchange.compression == "none":
+        secure = self.net.plan.settings.privacy.secure_aggregation
+        if secure:
+            delta[:8] = np.abs(delta[:8])  # or the sum would be refused for its variances
+            self.trained[job.round] = base + delta
+        if secure or self.net.plan.settings.exchange.compression == "none":
             data = codecs.encode_dense(delta)
         else:
             delta += self.disk.residuals.get(job.residual, 0)
             data = codecs.encode_sparse(self.net.plan.layout, delta)
         blob = self.keep(self.tamper(data))
+        if secure:
+            self.disk.unmasked[blob.id] = self.disk.blobs.pop(blob.id)
+            self.net.unmasked.add(blob.id)
         self.disk.residuals[blob.id] = delta
         seconds = self.net.now - self.began
         samples = max(1, round(self.samples * min(1, seconds / self.pace)))
@@ -243,6 +263,37 @@ class Node:
         else:
             model = self.keep(mixed.model.tobytes()).id
             self.handle(events.Mixed(job.study, model, mixed.clipped))
+
+    def make_offer(self, job):
+        given = job.study, job.round, job.footing, job.holders, self.net.random.randbytes(32).hex()
+        with self.net.seeded_shares():
+            offer = sharing.make_offer(self.identity, *given)
+        self.handle(events.Offered(job.study, offer))
+
+    def mask(self, job):
+        data, draw = self.disk.unmasked.pop(job.unmasked, b""), self.net.random.randbytes
+        try:
+            with self.net.seeded_shares():
+                how, pieces = masking.mask(
+                    self.identity, self.net.plan, job, data, draw(16), draw(32).hex()
+                )
+        except PeerwardError as error:
+            self.handle(events.TrainingFailed(job.study, job.round, str(error)))
+        else:
+            delta = self.keep(self.tamper_masked(b"".join(pieces)))
+            self.handle(events.Masked(job.study, job, delta, how))
+
+    def unmask(self, job):
+        needed = job.chosen.footing.base, *(u.body.delta.id for u in job.chosen.updates)
+        if self.lacks(job.study, needed):
+            self.handle(events.MixFailed(job.study, None))
+            return
+        try:
+            model = masking.unmask(self.net.plan, job, self.disk.blobs.__getitem__)
+        except masking.GarbageError as error:
+            self.handle(events.MixFailed(job.study, str(error), garbage=True))
+        else:
+            self.handle(events.Mixed(job.study, self.keep(model.tobytes()).id, frozenset()))
 
     def restrict(self, paused=(), removed=(), **cap):
         removed = frozenset(node.id for node in removed)
@@ -276,17 +327,31 @@ class Simulation:
     """Sites a, b, c... have joined, each invited by an earlier one, and all have approved."""
 
     def __init__(
-        self, sites, seed=0, rounds=6, layout=LAYOUT, propose=True, traffic=True, **exchange
+        self,
+        sites,
+        seed=0,
+        rounds=6,
+        layout=LAYOUT,
+        propose=True,
+        traffic=True,
+        secure=False,
+        **exchange,
     ):
         self.random = random.Random(seed)
         self.now, self.loss, self.delay, self.crash_rate = 1e6, 0.0, 0.05, 0.0
         self.nodes, self.by_id, self.cuts, self.traffic = {}, {}, set(), []
         self.study = self.plan = None
+        self.unmasked = set()
+        """The ids of the deltas that must never leave their sites."""
         self._mixed = None, None
         self.watch = lambda *sent: traffic and self.traffic.append(sent)
         self._layout, self._queue, self._order, self._arrivals = layout, [], itertools.count(), {}
         self.settings = StudySettings(
-            name="study", classes=("x", "y"), training={"rounds": rounds}, exchange=exchange
+            name="study",
+            classes=("x", "y"),
+            training={"rounds": rounds, "learning_rate": 1},
+            exchange=exchange,
+            privacy={"secure_aggregation": secure},
         )
         for number in range(sites):
             earlier = list(self.nodes.values())
@@ -342,6 +407,10 @@ class Simulation:
         if self._mixed[0] != set(updates):
             self._mixed = set(updates), mixing.mix(self.plan, updates, read)
         return self._mixed[1]
+
+    def seeded_shares(self):
+        """The library draws its own polynomials, and a schedule must repeat."""
+        return patch.object(SecretSharing, "rng", self.random.randbytes)
 
     def later(self, delay, action):
         heapq.heappush(self._queue, (self.now + delay, next(self._order), action))
@@ -427,7 +496,7 @@ def is_work(message):
     if isinstance(message, messages.Chunk):
         return True
     return any(
-        isinstance(r.body, Update | Abstention | Final | Scores | Presence)
+        isinstance(r.body, Update | Abstention | Final | Scores | Presence | Step)
         for r in records_in(message)
     )
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from peerward_agent.daemon.auditor import Auditor
+from peerward_agent.daemon.secure_work import SecureWork
 from peerward_agent.daemon.serving import Serving
 from peerward_agent.daemon.study_work import StudyWork
 from peerward_agent.daemon.worker import Worker
@@ -45,6 +46,8 @@ class Agent:
         self.auditor = Auditor(home.db, self.site)
         self.scoring = asyncio.Lock()
         self.disk_trouble: str | None = None
+        self.held: list[StudyId] = []
+        """Studies that are paused for a moment, and not on the disk."""
         self.links: Links | None = None
         self.complaints: dict[SiteId, str] = {}
         self.first_model_bytes: Counter[str] = Counter()
@@ -52,6 +55,7 @@ class Agent:
         self._sockets: Sockets | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._serving = Serving(home, self.site.ledger, self.auditor, self.feed, self._send)
+        self._secure = SecureWork(home, self.site, self.feed)
         self._backlog: deque[effects.Effect] = deque()
         self._disk_failed_at = 0.0
         self._complained_at: dict[SiteId, float] = {}
@@ -110,7 +114,7 @@ class Agent:
             self.home.db.configure(**changes)
         config = self._applied = self.home.db.config
         rate = self._serving.line.rate = 1e6 / 8 * (config.bandwidth or math.inf)
-        self.feed(events.Restricted(config.paused, config.removed, rate))
+        self.feed(events.Restricted(config.paused.union(self.held), config.removed, rate))
 
     def take_stock(self) -> None:
         """With no daemon, work out where each study stands. No event is taken after that."""
@@ -182,6 +186,8 @@ class Agent:
                     self.links.send(effect.key, messages.encode(effect.message))
             case effects.SendChunk():
                 self.spawn(self._serving.answer(effect.peer, effect.want))
+            case effects.MakeOffer() | effects.Mask() | effects.Unmask():
+                self.spawn(self._secure.carry_out(effect))
             case effects.Complain():
                 self._complain(effect.peer, effect.reason)
             case _:

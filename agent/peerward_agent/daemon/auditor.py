@@ -17,11 +17,13 @@ from peerward_protocol.records import (
     Scores,
     Update,
 )
+from peerward_protocol.secure.records import Offer, Shares, Survivors, Void
 from peerward_protocol.site import Site
 from peerward_protocol.study import Study
 from peerward_protocol.values import BlobId, SiteId, StudyId
 
 HEAD_EVERY = 300.0
+_UNSAID = {"kind", "study", "derivation", "masking", "dealing", "shares"}
 
 
 class Auditor:
@@ -54,9 +56,18 @@ class Auditor:
                 to = {"to": self._all_named(set(study.plan.sites) - {author})} if own else {}
                 event = "approved" if isinstance(body, Approval) else "declined or left"
                 self.note(event, body.study, **common, **said, **to)
-            case Update() | Abstention() | Final() | Scores() if own:
+            case (
+                Update()
+                | Abstention()
+                | Final()
+                | Scores()
+                | Offer()
+                | Survivors()
+                | Shares()
+                | Void()
+            ) if own:
                 study = self._ledger.studies[body.study]
-                said = body.model_dump(exclude={"kind", "study", "derivation"})
+                said = body.model_dump(exclude=_UNSAID)
                 to = {"to": self._all_named(study.members - {author})}
                 self.note(f"signed {body.kind}", body.study, **common, **said, **to)
         if own and isinstance(body, Approval | Decline | Final | Scores):

@@ -20,8 +20,11 @@ from peerward_protocol import events
 from peerward_protocol.errors import InputError
 from peerward_protocol.plan import Plan
 from peerward_protocol.records import Decline
+from peerward_protocol.secure.amendments import has_released, refuse_repeat
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
+
+UNMASKED_WITHIN = 30.0
 
 
 async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -> dict[str, Any]:
@@ -141,6 +144,25 @@ def _taking_part_in(agent: Agent, name: str) -> Study:
 
 
 async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], nonce: str) -> Study:
+    """A masked study is held between two sums meanwhile, so that no round is summed twice."""
+    if not study.masked:
+        return await _sign_successor(agent, study, sites, nonce)
+    clock, part = asyncio.get_running_loop().time, agent.site.parts.get(study.id)
+    deadline = clock() + UNMASKED_WITHIN
+    while part and has_released(study, agent.site.id, part.rounds.position.round):
+        if clock() > deadline or agent.links is None:
+            break
+        await asyncio.sleep(0.02)
+    agent.held.append(study.id)
+    agent.restrict()
+    try:
+        return await _sign_successor(agent, study, sites, nonce)
+    finally:
+        agent.held.remove(study.id)
+        agent.restrict()
+
+
+async def _sign_successor(agent: Agent, study: Study, sites: Set[SiteId], nonce: str) -> Study:
     """It is approved here on the terms and the data of the study that it follows."""
     if (closure := agent.site.closure(study)) in ("left", "amended", "expired"):
         raise InputError(f'"{study.name}" cannot be amended. {CLOSURES[closure][1]}')
@@ -154,6 +176,7 @@ async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], non
     if position:
         changes |= {"first_model": position.base, "first_round": position.round}
     plan, blobs = Plan(**dict(study.plan) | changes), agent.home.blobs(study.id)
+    refuse_repeat(agent.site.ledger, plan)
     if not {plan.first_model, plan.fixed.id} <= blobs.held():
         raise InputError(f'This site does not have the model of "{study.name}" yet.')
     with agent.home.scratch() as folder:

@@ -2,11 +2,14 @@
 
 import hashlib
 import mmap
+import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from peerward_agent.files import move_into_place, replacing
 from peerward_protocol.messages import CHUNK
+from peerward_protocol.plan import Blob
 from peerward_protocol.values import BlobId, digest
 
 
@@ -28,6 +31,10 @@ class Blobs:
     def residual(self, delta: BlobId) -> Path:
         """What compression left out of one of this site's deltas. It is never served."""
         return self._folder / f"{delta}.residual"
+
+    def unmasked(self, delta: BlobId) -> Path:
+        """One of this site's deltas, until secure aggregation masks it. It is never served."""
+        return self._folder / f"{delta}.unmasked"
 
     def held(self) -> set[BlobId]:
         return {path.name for path in self._folder.iterdir() if "." not in path.name}
@@ -58,6 +65,20 @@ class Blobs:
         self._sound[blob] = _stamp(self.path(blob))
         return blob
 
+    def put_pieces(self, pieces: Iterable[memoryview]) -> Blob:
+        """Like `put`, for a blob that need never be whole in memory."""
+        hashed, draft = hashlib.sha256(), self._folder / f".{secrets.token_hex(6)}.draft"
+        try:
+            with draft.open("wb") as file:
+                for piece in pieces:
+                    hashed.update(piece)
+                    file.write(piece)
+            move_into_place(draft, self.path(blob := hashed.hexdigest()))
+        finally:
+            draft.unlink(missing_ok=True)
+        self._sound[blob] = _stamp(self.path(blob))
+        return Blob(id=blob, size=self._sound[blob][0])
+
     def write_chunk(self, blob: BlobId, offset: int, data: bytes) -> None:
         with self._part(blob).open("ab") as file:
             file.truncate(offset)
@@ -82,7 +103,7 @@ class Blobs:
                     path.unlink(missing_ok=True)
 
     def delete_residuals(self) -> None:
-        for path in self._folder.glob("*.residual"):
+        for path in *self._folder.glob("*.residual"), *self._folder.glob("*.unmasked"):
             path.unlink()
 
     def _part(self, blob: BlobId) -> Path:
