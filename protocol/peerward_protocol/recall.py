@@ -5,6 +5,7 @@ from peerward_protocol.study import Study
 from peerward_protocol.sync import Sync
 
 RECALL_FOR = 10.0
+UNHEARD = "It goes on once another of its sites has confirmed what this one has signed."
 
 
 def is_guarded(study: Study) -> bool:

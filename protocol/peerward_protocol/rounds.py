@@ -51,6 +51,8 @@ class Rounds(ABC):
         self.state: State = "running"
         self.waiting_for: list[SiteId] = []
         self.trouble: str | None = None
+        self.held: str | None = None
+        """Why this site may sign nothing for now."""
         self._me = me
         self._study = study
         self._supply = supply
@@ -63,7 +65,7 @@ class Rounds(ABC):
         self._retry_at, self._rest = 0.0, RETRY_AFTER
 
     def advance(self) -> None:
-        self.state, self.waiting_for = "running", []
+        self.state, self.waiting_for, self.held = "running", [], None
         study, position, proposer = self._study, self.position, self._study.proposer
         ready = self._supply.has_blob(study.plan.fixed.id, study.plan.fixed.size, proposer)
         ready &= self._supply.has_model(position.base, position.derivation, proposer)
@@ -76,10 +78,11 @@ class Rounds(ABC):
         elif self._resting or self._supply.trouble:
             self.state = "failed"
 
-    def hold(self, waiting_for: set[SiteId]) -> None:
+    def hold(self, waiting_for: set[SiteId], why: str) -> None:
         """Instead of `advance`, while this site may sign nothing."""
         self.stop_training()
         self.state, self.waiting_for = "waiting", sorted(waiting_for - {self._me})
+        self.held = why
 
     @abstractmethod
     def _play(self, ready: bool) -> None:

@@ -25,7 +25,7 @@ from peerward_protocol.messages import (
     decode,
 )
 from peerward_protocol.participation import Participation, StoredStudy
-from peerward_protocol.recall import Recall, is_guarded
+from peerward_protocol.recall import UNHEARD, Recall, is_guarded
 from peerward_protocol.records import (
     Abstention,
     Admission,
@@ -207,11 +207,11 @@ class Site:
             if study_id in self.ledger.closed:
                 part.rest()
             elif deciding := amendments.deciding(self.ledger, study):
-                part.rounds.hold(deciding)
+                part.rounds.hold(deciding, amendments.UNDECIDED)
             elif recalled or (is_guarded(study) and part.rounds.done):
                 part.advance()
             elif is_guarded(study):
-                part.rounds.hold(study.members)
+                part.rounds.hold(study.members, UNHEARD)
 
     def _close_studies(self) -> None:
         self.ledger.closed = {s.id for s in self.ledger.studies.values() if self.closure(s)}

@@ -9,7 +9,7 @@ import json
 import zlib
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import msgpack
 import numpy as np
@@ -23,6 +23,8 @@ from peerward_protocol.invitation import Invitation
 from peerward_protocol.measures import BadUpdateError
 from peerward_protocol.participation import StoredStudy
 from peerward_protocol.plan import Blob
+from peerward_protocol.secure import masking
+from peerward_protocol.secure.records import Void
 from peerward_protocol.site import Site, Stored
 from peerward_protocol.values import digest
 from tests.protocol.simulator import LAYOUT, Simulation
@@ -50,9 +52,9 @@ SUMMARY = {
 
 
 @cache
-def scene():
+def scene(secure=False):
     """Site a as it was in the last round of a study, and all that was said until the end."""
-    net = Simulation(3, rounds=2, wait_minutes="auto", patience=1)
+    net = Simulation(3, rounds=2, secure=secure, wait_minutes="auto", patience=1)
     invitation = net["a"].invite()
     net.until(lambda: net["a"].study.has_signed(net["a"].id, 2))
     disk = net["a"].disk.backup()
@@ -60,14 +62,20 @@ def scene():
     return net, disk, invitation
 
 
-def deliver(*happenings):
+def deliver(*happenings, secure=False):
     """To site a, started afresh. What it then stores or sends must be readable in turn."""
-    net, disk, _ = scene()
+    net, disk, _ = scene(secure)
     study = StoredStudy(disk.position, set(disk.blobs))
     stored = Stored(disk.records, dict(disk.invitations), {net.study: study})
     site = Site(net["a"].identity, stored, "0" * 64)
     links = [events.Linked(net[name].id) for name in "bc"]
     ticks = [events.Tick(now, net.now) for now in (0, 11, 15, 1000)]
+    if secure:  # it does nothing until a peer agrees on what it has signed
+        digests = dict(site.ledger.digests)
+        ping = messages.Ping(
+            boot="0" * 64, stamp=0, echo=0, digests=digests, unlinked=(), presence=()
+        )
+        links.append(events.Received(net["c"].id, messages.encode(ping)))
     for event in *ticks[:2], *links, *happenings, *ticks[2:]:
         for effect in site.handle(event):
             if isinstance(effect, effects.Send | effects.Answer):
@@ -100,9 +108,9 @@ def message_examples():
     return list(map(messages.encode, said))
 
 
-def record(data):
+def record(data, secure=False):
     """A list of bodies, which a site of the study signs properly: a hostile one would."""
-    net, _, _ = scene()
+    net, _, _ = scene(secure)
     try:
         payloads = [msgpack.packb(body) for body in msgpack.unpackb(data)[:8]]
     except (ValueError, TypeError, KeyError, msgpack.UnpackException):
@@ -113,7 +121,12 @@ def record(data):
         boot="0" * 64, stamp=0, echo=0, digests={}, unlinked=(), presence=tuple(raws)
     )
     said = [*(messages.Records(records=(raw,)) for raw in raws), ping]
-    return deliver(*(events.Received(author.site, messages.encode(each)) for each in said))
+    received = [events.Received(author.site, messages.encode(each)) for each in said]
+    if secure:  # the third site plays the round out
+        own = [raw for raw in net["c"].disk.records if raw[:32].hex() == net["c"].id]
+        rest = messages.Records(records=tuple(own))
+        received.append(events.Received(net["c"].id, messages.encode(rest)))
+    return deliver(*received, secure=secure)
 
 
 def record_examples():
@@ -129,6 +142,33 @@ def record_examples():
     ]
     bodies += [body.model_dump(mode="json") for body in more]
     return [msgpack.packb(bodies[start : start + 2]) for start in range(len(bodies))]
+
+
+def secure_record_examples():
+    net, _, _ = scene(True)
+    own = [raw for raw in net["b"].disk.records if raw[:32].hex() == net["b"].id]
+    bodies = [msgpack.unpackb(raw[96:]) for raw in own]
+    last = [body for body in bodies if body.get("round") == 2]
+    void = Void(study=net.study, round=2, garbage=True).model_dump(mode="json")
+    return [
+        msgpack.packb(each) for each in (last, [*last, void], [void], bodies[-12:-4], bodies[:8])
+    ]
+
+
+def masked_delta(data):
+    """One site's masked delta, among honest ones. The sum is garbage, or else a sane model."""
+    net, _, _ = scene(True)
+    study = net["a"].study
+    chosen = study.certified(2)
+    order = effects.Unmask(net.study, chosen, study.tally(2).points(chosen))
+    blobs = net["a"].disk.blobs | {study.rounds[2][net["b"].id].body.delta.id: data}
+    with suppress(masking.GarbageError), np.errstate(over="raise", invalid="raise"):
+        assert np.abs(masking.unmask(net.plan, order, blobs.__getitem__)).max() < 1e8
+
+
+def masked_delta_examples():
+    net, _, _ = scene(True)
+    return [net["a"].disk.blobs[u.body.delta.id] for u in net["a"].study.rounds[2].values()]
 
 
 def delta(data):
@@ -188,6 +228,8 @@ def first_model_examples():
 PARSERS = {
     "message": (message, message_examples),
     "record": (record, record_examples),
+    "secure-record": (partial(record, secure=True), secure_record_examples),
+    "masked-delta": (masked_delta, masked_delta_examples),
     "delta": (delta, delta_examples),
     "invitation": (invitation, invitation_examples),
     "first-model": (first_model, first_model_examples),

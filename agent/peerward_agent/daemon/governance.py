@@ -20,11 +20,11 @@ from peerward_protocol import events
 from peerward_protocol.errors import InputError
 from peerward_protocol.plan import Plan
 from peerward_protocol.records import Decline
-from peerward_protocol.secure.amendments import has_released, refuse_repeat
+from peerward_protocol.secure.amendments import refuse_repeat
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
 
-UNMASKED_WITHIN = 30.0
+NEXT_ROUND_WITHIN = 15.0
 
 
 async def exclude(agent: Agent, request: requests.Exclude, progress: Progress) -> dict[str, Any]:
@@ -144,12 +144,13 @@ def _taking_part_in(agent: Agent, name: str) -> Study:
 
 
 async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], nonce: str) -> Study:
-    """A masked study is held between two sums meanwhile, so that no round is summed twice."""
+    """A masked study is held meanwhile, so that no round is summed twice."""
     if not study.masked:
         return await _sign_successor(agent, study, sites, nonce)
     clock, part = asyncio.get_running_loop().time, agent.site.parts.get(study.id)
-    deadline = clock() + UNMASKED_WITHIN
-    while part and has_released(study, agent.site.id, part.rounds.position.round):
+    deadline = clock() + NEXT_ROUND_WITHIN
+    # Before its update is out, the others wait for this site, and so hear of the plan in time.
+    while part and study.has_signed(agent.site.id, part.rounds.position.round):
         if clock() > deadline or agent.links is None:
             break
         await asyncio.sleep(0.02)

@@ -131,7 +131,7 @@ class StudyWork:
         try:
             noise = await self.budget.allow(self._ledger.studies[study], order.round, progress)
         except SpentError:
-            return events.Trained(study, order.round, None, 0, 0, 0.0, 0.0)
+            return events.Trained(study, order.round, None, 0, 0, None, 0.0)
         for blob in plan.fixed.id, order.base:
             await asyncio.to_thread(blobs.read, blob)
         residual = blobs.residual(order.residual) if order.residual else None
@@ -149,7 +149,8 @@ class StudyWork:
                 noise=noise,
             )
             done = (ran := await self._run_within_memory(study, job, progress)).trained
-            places = {"residual": blobs.residual(done.delta.id), "delta": blobs.path(done.delta.id)}
+            kept = blobs.unmasked if plan.settings.privacy.secure_aggregation else blobs.path
+            places = {"residual": blobs.residual(done.delta.id), "delta": kept(done.delta.id)}
             for path in folder.iterdir() if ran.worth_sending else ():
                 await asyncio.to_thread(move_into_place, path, places[path.name])
         self._home.db.note_training(study, order.round, done.seconds)
@@ -161,7 +162,7 @@ class StudyWork:
             delta=done.delta if ran.worth_sending else None,
             samples=done.samples,
             patients=done.patients,
-            loss=done.loss or 0.0,
+            loss=done.loss,
             seconds=done.seconds,
             validation=ran.validation,
         )

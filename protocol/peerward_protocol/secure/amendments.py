@@ -6,21 +6,22 @@ from peerward_protocol.plan import Plan
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId
 
+UNDECIDED = "It goes on once this site has approved or declined the amendment."
+
 
 def deciding(ledger: Ledger, study: Study) -> set[SiteId]:
     """Who has yet to decide on an amendment, if this site has. It signs no round meanwhile."""
     successors = ledger.successors(study) if study.masked and not study.finals else []
-    return {s for each in successors if ledger.me in each.undecided for s in each.undecided}
-
-
-def has_released(study: Study, site: SiteId, since: int) -> bool:
-    """Whether the site has given shares of a sum in that round, or a later one."""
-    return any(n >= since and site in tally.released for n, tally in study.tallies.items())
+    open_ = [s for s in successors if ledger.me in s.undecided and s.proposer in study.members]
+    return {site for successor in open_ for site in successor.undecided}
 
 
 def refuse_repeat(ledger: Ledger, plan: Plan) -> None:
     earlier = ledger.studies.get(plan.follows or "")
-    if earlier and has_released(earlier, ledger.me, plan.first_round):
+    if earlier and any(
+        number >= plan.first_round and ledger.me in tally.released
+        for number, tally in earlier.tallies.items()
+    ):
         raise InputError(
             f'This site has helped to unmask round {plan.first_round} of "{earlier.name}", which'
             " the amendment would sum again. The difference could give away one site's update."

@@ -58,7 +58,7 @@ class SecureGathering(Gathering):
             elif self._supply.arriving(update):
                 arriving.add(site)
             elif site != self._me and attendance.offers(site, number):
-                coming |= set() if self._supply.despairs_of(update) else {site}
+                coming.add(site)
         used, enough = self.time_used(number), len(updates) >= footing.threshold
         expected = {site for site in coming if not enough or self._in_time(site, used)} | arriving
         return Turnout(updates, {update.author for update in updates}, sorted(expected))

@@ -79,7 +79,8 @@ class Voting:
                 if self._supply.has_sum(chosen):
                     self._sign(Survivors(study=study.id, round=number, updates=updates))
                     return set()
-                if not any(map(self._supply.despairs_of, chosen.updates)):
+                holders = tally.sets[updates] & self._gathering.live()
+                if holders and not any(map(self._supply.despairs_of, chosen.updates)):
                     return {u.author for u in chosen.updates} - turnout.present
         if turnout.expected:
             return set(turnout.expected)
