@@ -1,31 +1,68 @@
 """The closed list of what leaves a site that comes from its patients, and the gate for it."""
 
+from dataclasses import dataclass
+
 from peerward_protocol.errors import InputError
 from peerward_protocol.records import Abstention, Approval, Body, Scores, Update
 from peerward_protocol.settings import StudySettings
 
 MINIMUM_PATIENTS = 10
 
-LEAVES: dict[type[Body], tuple[str, ...]] = {
+
+@dataclass(frozen=True)
+class Leaving:
+    """One kind of thing, as it leaves with no differential privacy and at each level of it."""
+
+    plain: str | None
+    patient: str | None = None
+    site: str | None = None
+    """None where it is withheld."""
+
+
+_KEPT = "It stays in the model, which the others may keep, export, or go on with in an amendment."
+_FINGERPRINT = "A fingerprint of this site's cases, which tells others nothing."
+
+LEAVES: dict[type[Body], tuple[Leaving, ...]] = {
     Approval: (
-        "The number of cases that this site trains on, and a fingerprint of them that tells"
-        " others nothing.",
+        Leaving(
+            "The number of cases that this site trains on.",
+            patient="The number of patients that this site trains on, with noise.",
+        ),
+        Leaving(_FINGERPRINT, _FINGERPRINT, _FINGERPRINT),
     ),
     Update: (
-        "Each round, the change that training here made to the model's weights and statistics."
-        " A determined site of the study may be able to learn about training images from it."
-        " It stays in the model, which the others may keep, export, or go on with in an amendment.",
-        "Each round, the mean training loss over this site's cases, and how long training took.",
-        "With each update, the rounded mean and spread of six traits of the images' texture, by"
-        " which the model warns of unlike images.",
-        "Each round, the number of validation patients and the model's loss, AUC and balanced"
-        " accuracy on them; and, if the plan says so, whether training improved that loss.",
+        Leaving(
+            "Each round, the change that training here made to the model's weights and statistics."
+            f" A determined site of the study may learn about training images from it. {_KEPT}",
+            patient="Each round, the change that training here made to the model's weights, with"
+            f" noise in every step. {_KEPT}",
+            site="Each round, the change that training here made to the model's weights, and"
+            f" whether it had to be cut down to size, both with noise. {_KEPT}",
+        ),
+        Leaving(
+            None,
+            patient="Once, how common each class is here and the mean of the images' features,"
+            " with noise.",
+        ),
+        Leaving(
+            "Each round, the mean training loss over this site's cases, and how long training took."
+        ),
+        Leaving(
+            "With each update, the rounded mean and spread of six traits of the images' texture, by"
+            " which the model warns of unlike images."
+        ),
+        Leaving(
+            "Each round, the number of validation patients and the model's loss, AUC and balanced"
+            " accuracy on them; and, if the plan says so, whether training improved that loss."
+        ),
     ),
     Scores: (
-        "At the end, the model's AUC, coarse ROC curves and confusion counts on the test patients;"
-        " and counts of cases by class, sex, age band, view, scanner and cause of exclusion."
-        " What rests on fewer than ten patients, or of exclusions on fewer than ten images, is"
-        " withheld.",
+        Leaving(
+            "At the end, the model's AUC, coarse ROC curves and confusion counts on the test"
+            " patients; and counts of cases by class, sex, age band, view, scanner and cause of"
+            " exclusion. What rests on fewer than ten patients, or of exclusions on fewer than ten"
+            " images, is withheld."
+        ),
     ),
 }
 
@@ -50,4 +87,6 @@ def uncovered_left_out(body: Update | Abstention | Scores, settings: StudySettin
 
 
 def what_leaves(settings: StudySettings) -> list[str]:
-    return [line for lines in LEAVES.values() for line in lines]
+    level = settings.privacy.level or "plain"
+    lines = (getattr(thing, level) for things in LEAVES.values() for thing in things)
+    return [line for line in lines if line]

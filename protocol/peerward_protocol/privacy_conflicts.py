@@ -17,7 +17,8 @@ def privacy_conflicts(settings: "StudySettings") -> dict[str, bool]:
         ' patients: set head.batch_norm = "features"': private
         and settings.head.batch_norm == "both",
         "training.outer_momentum would carry a site's update, with only its share of the noise,"
-        " into later sums: set it to 0": privacy.shares_noise and settings.training.outer_momentum > 0,
+        " into later sums: set it to 0": privacy.shares_noise
+        and settings.training.outer_momentum > 0,
         "privacy.level withholds validation scores, which exchange.only_if_improved and"
         " exchange.patience would give away: leave both out": (
             private and (exchange.only_if_improved or exchange.patience is not None)

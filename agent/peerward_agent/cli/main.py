@@ -17,6 +17,7 @@ from peerward_agent.cli import (
     models,
     pacs,
     peers,
+    privacy,
     report,
     simulate,
     site,
@@ -46,6 +47,7 @@ app.add_typer(study.app, name="study")
 app.add_typer(peers.app, name="peers")
 app.add_typer(data.app, name="data")
 app.add_typer(pacs.app, name="pacs")
+app.add_typer(privacy.app, name="privacy")
 app.add_typer(audit.app, name="audit")
 
 

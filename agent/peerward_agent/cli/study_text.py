@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from peerward_agent.cli.output import print_table
+from peerward_agent.cli.privacy_text import protection_in_words, spending_in_words
 
 
 def print_studies(studies: list[dict[str, Any]]) -> None:
@@ -24,6 +25,8 @@ def print_studies(studies: list[dict[str, Any]]) -> None:
     for study in studies:
         if study["detail"]:
             print(f"{study['name']}: {study['detail']}")
+        privacy = study["privacy"]
+        print(f"{study['name']}: {privacy['summary']} {spending_in_words(privacy)}".strip())
     for study in studies:
         if study["participation"]:
             print(f"\nRounds of {study['name']} ({study['id'][:12]}), as this site mixed them:")
@@ -43,14 +46,16 @@ def _print_participation(sites: list[dict[str, Any]]) -> None:
     print_table(("Site", *map(str.capitalize, tallies), "Dropped"), rows)
 
 
-def approval_in_words(approval: dict[str, Any]) -> str:
+def approval_in_words(approval: dict[str, Any], level: str | None = None) -> str:
+    """`level` is the plan's level of privacy."""
     samples, until = approval["samples"], approval["until"]
     data = (
         " to test the result"
         if approval["fingerprint"]
         else " with no data, to see and pass on updates"
     )
-    data = f" with {samples:,} cases" if samples else data
+    counted = {None: f"{samples:,} cases", "patient": f"about {samples:,} patients", "site": "data"}
+    data = f" with {counted[level]}" if samples else data
     terms = {
         "by": approval["by"],
         "ethics reference": approval["ethics"],
@@ -81,7 +86,7 @@ def plan_in_words(study: dict[str, Any]) -> str:
         )
     lines += [*settings_in_words(settings), "", "Sites:"]
     for site in study["sites"]:
-        cases = approval_in_words(site) if "samples" in site else ""
+        cases = approval_in_words(site, settings["privacy"]["level"]) if "samples" in site else ""
         cases += ", test-only by the plan" if site["test_only"] else ""
         lines.append(f"  {site['name']} (key {site['id'][:12]}): {site['decision']}{cases}")
     lines += [
@@ -89,7 +94,7 @@ def plan_in_words(study: dict[str, Any]) -> str:
         "What leaves a site that approves, encrypted. All these sites see it, and no other:",
     ]
     lines += [f"  - {line}" for line in study["leaves"]]
-    return "\n".join([*lines, "Images, labels and patient identifiers never leave."])
+    return "\n".join([*lines, "", *protection_in_words(study["privacy"])])
 
 
 def print_history(history: list[dict[str, Any]]) -> None:

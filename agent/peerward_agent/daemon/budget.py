@@ -17,8 +17,9 @@ from peerward_agent.progress import Progress
 from peerward_agent.store.home import Home
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.identity import Identity
-from peerward_protocol.ledger import Ledger
-from peerward_protocol.noise import Noise, Price, noise_makers
+from peerward_protocol.ledger import Ledger, decisions
+from peerward_protocol.noise import Noise, Price, noise_makers, noised_count
+from peerward_protocol.records import Approval, read_stored
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.study import Study
 from peerward_protocol.values import StudyId
@@ -35,6 +36,10 @@ class Budget:
         self._home, self._ledger, self._worker = home, ledger, worker
         self._book, self._identity = home.db.spending, Identity(home.db.secret)
         self._cohorts: dict[StudyId, tuple[object, frozenset[str]]] = {}
+
+    @property
+    def _excluded(self) -> frozenset[str]:
+        return self._home.db.config.excluded_patients
 
     def pseudonym(self, patient: str) -> str:
         return self._identity.fingerprint(f"patient {loose_id(patient)!a}".encode())[:32]
@@ -63,7 +68,8 @@ class Budget:
         # Only a restored site signs a round twice, and it may have sent its summary twice too.
         again = sum(rounds.total() - len(rounds) for rounds in signed)
         if price := self._book.price(family[0].id, samples):
-            return price.after(updates) + again * price.after(1)
+            recounts = max(0, self._counts_published(family[0]) - 1)
+            return price.after(updates) + again * price.after(1) + recounts * price.after(0)
         return privacy.epsilon * (again + max(1, math.ceil((updates + again) / study.last_round)))
 
     def totals(self, patients: Collection[str] | None = None) -> Counter[frozenset[StudyId]]:
@@ -92,40 +98,37 @@ class Budget:
             or signed.total() > len(signed)
         }
 
-    async def check(self, settings: StudySettings, study: Study | None, cases: Path | None) -> None:
-        """Before a decision: `cases` are those to train on, if any. Running studies count whole."""
-        policy, privacy = self._home.db.config.policy, settings.privacy
-        if objection := policy.objection(privacy, trains=cases is not None):
+    def hold_to_policy(self, settings: StudySettings, trains: bool) -> None:
+        if objection := self._home.db.config.policy.objection(settings.privacy, trains):
             raise InputError(f"{objection} See `peerward privacy policy`.")
-        if cases and policy.budget and privacy.epsilon:
+
+    async def check(self, settings: StudySettings, study: Study | None, cases: Path) -> None:
+        """Before a decision to train on these cases. A running study counts in full."""
+        if self._home.db.config.policy.budget and (epsilon := settings.privacy.epsilon):
             patients = await asyncio.to_thread(self._patients_in, cases)
-            self._hold_to_budget(study, privacy.epsilon, patients, promised=True)
+            self._hold_to_budget(study, epsilon, patients, promised=True)
 
-    async def enter(self, study: Study) -> frozenset[str]:
-        """Write down the study's training patients as they are now."""
-        path, excluded = self._home.cases(study.id), self._home.db.config.excluded_patients
-        state = (stat := path.stat()).st_ino, stat.st_mtime_ns, excluded
-        if self._cohorts.get(study.id, (None,))[0] != state:
-            patients = await asyncio.to_thread(self._patients_in, path)
-            self._book.enter(study.id, patients)
-            self._cohorts[study.id] = state, patients
-        return self._cohorts[study.id][1]
+    def count_to_publish(self, study: Study, patients: int) -> int:
+        """Once for a study and its amendments. After a restore, the same data gives the same."""
+        if known := self._samples(study):
+            return known
+        secret = self._identity.fingerprint(f"count {study.id} {patients}".encode())
+        up, down = ((int(half, 16) + 1) / 2**128 for half in (secret[:32], secret[32:]))
+        return noised_count(study.plan.settings.privacy, patients, (up, down))
 
-    async def price(self, study: Study, progress: Progress) -> Price:
-        first, samples = self.family(study)[0].id, self._samples(study)
-        if (price := self._book.price(first, samples)) is None:
-            price = await self._worker.run(PriceNoise(study.plan.settings, samples), progress)
-            self._book.set_price(first, samples, price)
-        return price
+    async def prepare(self, study: Study, patients: int, cases: Path, progress: Progress) -> None:
+        """Before an approval is signed, since its count is already a release."""
+        if study.plan.settings.privacy.private:
+            await self._price(study, self.count_to_publish(study, patients), progress)
+        await self._enter(study, cases)
 
     async def allow(self, study: Study, number: int, progress: Progress) -> Noise | None:
         """The noise that this round owes, if any. Raises if the round must not be trained."""
         privacy, noise = study.plan.settings.privacy, None
-        if objection := self._home.db.config.policy.objection(privacy, trains=True):
-            raise PeerwardError(f"{objection} Leave the study, or see `peerward privacy policy`.")
-        patients = await self.enter(study)
+        self.hold_to_policy(study.plan.settings, trains=True)
+        patients = await self._enter(study, self._home.cases(study.id))
         if privacy.epsilon is not None:
-            price = await self.price(study, progress)
+            price = await self._price(study, self._samples(study), progress)
             if (after := self.spent(study, more=1)) > privacy.epsilon + ROUNDING:
                 raise SpentError
             self._hold_to_budget(study, after, patients, promised=False)
@@ -139,6 +142,23 @@ class Budget:
             noise = Noise(price.multiplier, self._samples(study), sites, first)
         self._book.note_training(study.id, number)
         return noise
+
+    async def _enter(self, study: Study, path: Path) -> frozenset[str]:
+        """Write down the study's training patients as they are now."""
+        stat = await asyncio.to_thread(path.stat)
+        state = stat.st_ino, stat.st_mtime_ns, self._excluded
+        if self._cohorts.get(study.id, (None,))[0] != state:
+            patients = await asyncio.to_thread(self._patients_in, path)
+            self._book.enter(study.id, patients)
+            self._cohorts[study.id] = state, patients
+        return self._cohorts[study.id][1]
+
+    async def _price(self, study: Study, samples: int, progress: Progress) -> Price:
+        first = self.family(study)[0].id
+        if (price := self._book.price(first, samples)) is None:
+            price = await self._worker.run(PriceNoise(study.plan.settings, samples), progress)
+            self._book.set_price(first, samples, price)
+        return price
 
     def _hold_to_budget(
         self, study: Study | None, cost: float, patients: Collection[str], promised: bool
@@ -182,9 +202,20 @@ class Budget:
             update.body.round for update in study.updates.values() if update.author == me
         )
 
+    def _counts_published(self, study: Study) -> int:
+        """One, unless a restored site approved again with other data."""
+        me, bucket = (
+            bytes.fromhex(self._ledger.me),
+            self._ledger.buckets[decisions(study.id)].get(0),
+        )
+        own = (
+            read_stored(raw).body for raw in (bucket.records if bucket else ()) if raw[:32] == me
+        )
+        return len({body.samples for body in own if isinstance(body, Approval)})
+
     def _patients_in(self, path: Path) -> frozenset[str]:
         from peerward_agent.imaging.cases import Cases
 
         cases = Cases.load(path).part("train")
-        left = cases.without_patients(self._home.db.config.excluded_patients)
+        left = cases.without_patients(self._excluded)
         return frozenset(map(self.pseudonym, {case.patient for case in left}))

@@ -100,6 +100,7 @@ def _curves(
     validation = {n: of[site] for n, of in sorted(study.validation.items()) if site in of}
     if said and said.validation:
         validation[study.last_round] = said.validation
+    private = study.plan.settings.privacy.private
     losses = {n: of[site].body.loss for n, of in sorted(study.rounds.items()) if site in of}
     return SiteCurves(
         name=agent.roster.label(site),
@@ -107,6 +108,8 @@ def _curves(
         loss={n: loss for n, loss in losses.items() if loss is not None},
         validation=validation,
         traffic=agent.home.db.traffic(study.id) if own else None,
+        spent=agent.work.budget.spent(study) if own and private else None,
+        attacks=agent.home.db.spending.attacks(study.id) if own else {},
     )
 
 

@@ -90,6 +90,8 @@ async def results_of(
             await agent.worker.run(job, progress)
             for path in draft.iterdir():
                 await asyncio.to_thread(flush, path)
+            if attack := read_scored(draft).attack:
+                agent.home.db.spending.note_attack(study.id, study.last_round, attack)
             for stale in kept.glob(f"{variant}-*"):
                 shutil.rmtree(stale)
             return draft.rename(folder)
@@ -119,6 +121,10 @@ async def _first(agent: Agent, study: Study) -> memoryview | None:
 def yet_to_score(agent: Agent, study: Study) -> list[SiteId]:
     """The sites with patients that are here, and have not said how the result does on them."""
     part, me = agent.site.parts[study.id], agent.site.id
+    privacy = study.plan.settings.privacy
+    if privacy.private:  # nobody says, but this site's own audit is still to be done
+        audited = any(agent.home.results(study.id).glob("federated-*-final-*"))
+        return [me] if agent.home.cases(study.id).exists() and not audited else []
     silent_sites = study.members - study.scores[part.rounds.position.base].keys()
     return [
         site
@@ -148,6 +154,9 @@ async def share_scores(agent: Agent) -> None:
 async def _share(agent: Agent, study: Study) -> None:
     _, model = shared_model(agent, study, "federated")
     folder = await results_of(agent, study, "federated", model, silent)
+    if study.plan.settings.privacy.private:
+        return
+    agent.work.budget.hold_to_policy(study.plan.settings, trains=False)
     if folder and (scored := read_scored(folder)).summary and not agent.site.closure(study):
         scores = Scores(
             study=study.id, model=scored.model, validation=scored.validation, summary=scored.summary

@@ -19,7 +19,9 @@ from peerward_protocol import events
 from peerward_protocol.disclosure import release
 from peerward_protocol.errors import InputError
 from peerward_protocol.ledger import UnknownStudyError
+from peerward_protocol.noise import noise_makers
 from peerward_protocol.plan import Plan
+from peerward_protocol.privacy_settings import smallest_sum
 from peerward_protocol.records import Approval, Decline, Terms, sign
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.study import Study
@@ -33,8 +35,9 @@ Sites = tuple[SiteId, ...]
 async def rehearse(agent: Agent, request: requests.Rehearse, progress: Progress) -> dict[str, Any]:
     sites, test_only = _sites_of(agent, request)
     with agent.home.scratch() as folder:
+        testing = agent.site.id in test_only
         findings = await _prepare(
-            agent, request.source, agent.site.id in test_only, request.settings, folder, progress
+            agent, request.source, testing, request.settings, None, folder, progress
         )
     undecided = dict.fromkeys(sites, "undecided")
     draft = describe_plan(agent, request.settings, agent.site.id, undecided, test_only)
@@ -51,7 +54,7 @@ async def propose(agent: Agent, request: requests.Propose, progress: Progress) -
     sites, test_only = (made.plan.sites, made.plan.test_only) if made else _sites_of(agent, request)
     with agent.home.scratch() as folder:
         findings = await _prepare(
-            agent, request.source, agent.site.id in test_only, settings, folder, progress
+            agent, request.source, agent.site.id in test_only, settings, made, folder, progress
         )
         if not made:
             first = await agent.worker.run(MakeFirstModel(settings, folder), progress)
@@ -65,7 +68,7 @@ async def propose(agent: Agent, request: requests.Propose, progress: Progress) -
                 nonce=request.nonce,
             )
             made = await sign_plan(agent, plan, folder)
-        return await _sign_approval(agent, made, findings, folder, request.terms)
+        return await _sign_approval(agent, made, findings, folder, request.terms, progress)
 
 
 async def sign_plan(agent: Agent, plan: Plan, folder: Path) -> Study:
@@ -99,7 +102,7 @@ async def approve(agent: Agent, request: requests.Approve, progress: Progress) -
                 f"This machine's timm builds another {settings.model.backbone} than the"
                 " proposer's did. Install the same version of timm as the proposer."
             )
-        return await _sign_approval(agent, study, findings, folder, request.terms)
+        return await _sign_approval(agent, study, findings, folder, request.terms, progress)
 
 
 async def decline(agent: Agent, request: requests.Decline, progress: Progress) -> dict[str, Any]:
@@ -138,6 +141,12 @@ def check_sites(sites: Set[SiteId], settings: StudySettings) -> None:
         raise InputError(
             "privacy.secure_aggregation needs three sites or more that train: of two, each could"
             " take its own update from the sum."
+        )
+    if noise_makers(settings.privacy, len(sites)) < 1:
+        raise InputError(
+            f"Of {len(sites)} sites, a sum may hold as few as {smallest_sum(len(sites))}, so"
+            f" {settings.privacy.colluders} colluders could take off all the noise. Lower"
+            " privacy.colluders."
         )
     if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")
@@ -185,7 +194,9 @@ async def _prepare_to_approve(
     progress: Progress,
 ) -> Findings | None:
     test_only = request.test_only or agent.site.id in study.plan.test_only
-    return await _prepare(agent, request.source, test_only, study.plan.settings, folder, progress)
+    return await _prepare(
+        agent, request.source, test_only, study.plan.settings, study, folder, progress
+    )
 
 
 async def _prepare(
@@ -193,11 +204,13 @@ async def _prepare(
     source: DataSource | None,
     test_only: bool,
     settings: StudySettings,
+    study: Study | None,
     folder: Path,
     progress: Progress,
 ) -> Findings | None:
     if source is None:
         return None
+    agent.work.budget.hold_to_policy(settings, trains=not test_only)  # ahead of the slow part
     cache, out = cache_folder(agent.home.folder), folder / "cases"
     excluded = agent.home.db.config.excluded_patients
     job: Job[Findings] = PrepareCases(source, settings, cache, out, agent.worker.threads, excluded)
@@ -209,12 +222,21 @@ async def _prepare(
         findings.patients if test_only else findings.train_patients,
         agent.site.minimum_patients,
     )
+    if not test_only:
+        await agent.work.budget.check(settings, study, out)
     return findings
 
 
 async def _sign_approval(
-    agent: Agent, study: Study, findings: Findings | None, folder: Path, terms: Terms
+    agent: Agent,
+    study: Study,
+    findings: Findings | None,
+    folder: Path,
+    terms: Terms,
+    progress: Progress,
 ) -> dict[str, Any]:
+    if findings and findings.train_cases:
+        await agent.work.budget.prepare(study, findings.train_patients, folder / "cases", progress)
     await _open_to_decide(agent, study.id)  # again: the data may have taken an hour to prepare
     approved = study.approved.get(agent.site.id)
     if approved and terms not in (Terms(), approved.terms):
@@ -224,6 +246,8 @@ async def _sign_approval(
     samples, patients, fingerprint = 0, 0, None
     if findings:
         samples, patients = findings.train_cases, findings.train_patients
+        if samples and study.plan.settings.privacy.private:
+            samples = agent.work.budget.count_to_publish(study, patients)
         fingerprint = agent.site.identity.fingerprint(findings.contents.encode())
     if approved and (was := _part_of(approved.samples, approved.fingerprint)) != _part_of(
         samples, fingerprint

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from peerward_agent.attack import Attack
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.report.assessment import Assessment, assess
 from peerward_agent.report.comparison import COMPARED, FEDERATED, Comparison, compare
@@ -14,6 +15,7 @@ from peerward_agent.report.predictions import Predictions
 from peerward_agent.report.sharing import summarise_site
 from peerward_agent.report.table import shown
 from peerward_protocol.aggregates import ValidationSummary
+from peerward_protocol.protection import protection
 from peerward_protocol.settings import StudySettings
 
 POOLED, TEST_DATA, DEALT_OUT = "All data pooled", "Test data", "Before dealing out"
@@ -67,6 +69,7 @@ class Outcome:
                 for r in rounds
             ],
             dense_bytes=self.results["dense_bytes"],
+            protection=protection(self.settings.privacy),
         )
 
     @cached_property
@@ -94,6 +97,11 @@ class Outcome:
                 if name in r["validation"]
             },
             traffic=(site["bytes_sent"], site["bytes_received"]),
+            spent=site["epsilon_spent"],
+            attacks={
+                found["round"]: Attack(**{key: found[key] for key in Attack.model_fields})
+                for found in site["membership_audit"]
+            },
         )
 
     def _other_sources(self) -> list[SiteResults]:

@@ -67,13 +67,18 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
             shown = [site.ask(requests.Show(study=study)) for site in sites]
             export = requests.Export(study=study, out=model.absolute(), recalibrate=False)
             # The sites are at their test patients already, and keep a frozen backbone's features.
-            reused = sites if test and not job.test and job.settings.model.train == "head" else []
-            scoring = [partial(site.ask, requests.Score(study=study)) for site in reused]
+            # Scoring also audits the final model, which a private study should not go without.
+            reused = test and not job.test and job.settings.model.train == "head"
+            scoring = [partial(site.ask, requests.Score(study=study)) for site in sites]
+            scoring = scoring if reused or job.settings.privacy.private else []
             at_once([partial(sites[0].ask, export), *scoring])
+            audits = [site.ask(requests.ShowPrivacy(study=study))["study"] for site in sites]
         models = _predict(job, model, test, own, display.progress) if test else {}
     from peerward_agent.report.page import write_report
 
     results = _summarise(statuses, shown, own)
+    for site, audit in zip(results["sites"], audits, strict=True):
+        site |= {"epsilon_spent": audit["spent"], "membership_audit": audit["audit"]}
     outcome = Outcome(job.settings, results, own, excluded, models, bool(job.test), job.compare)
     results["test"] = outcome.scores()
     write_report(outcome.report(), job.out / "report.html")

@@ -23,6 +23,7 @@ from peerward_agent.report.sharing import summarise_site, summarise_validation
 from peerward_agent.variants import TRAINED_HERE
 from peerward_protocol.codecs import FLOAT
 from peerward_protocol.mixing import model_id
+from peerward_protocol.protection import protection
 from peerward_protocol.settings import StudySettings
 
 TUNING_ROUNDS = 0.2
@@ -97,6 +98,7 @@ def write_study_report(job: WriteReport, progress: Progress) -> dict[str, object
         sites=[SiteResults(**vars(site)) for site in job.sites],
         rounds=[RoundCost(*row) for row in job.rounds],
         dense_bytes=job.plan.layout.dense_bytes,
+        protection=protection(job.plan.settings.privacy),
     )
     return {
         "tables": str(write_report(report, job.out)),

@@ -75,6 +75,8 @@ class SiteCurves:
     loss: dict[int, float]
     validation: dict[int, ValidationSummary]
     traffic: tuple[int, int] | None
+    spent: float | None
+    attacks: dict[int, Attack]
 
 
 @dataclass(frozen=True)

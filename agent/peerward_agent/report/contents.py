@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from peerward_agent.attack import Attack
 from peerward_agent.report.assessment import Assessment
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.comparison import Comparison
 from peerward_agent.report.meta_analysis import Pooled, pool
 from peerward_protocol.aggregates import Auc, FinalSummary, ValidationSummary
+from peerward_protocol.protection import Protection
 from peerward_protocol.settings import StudySettings
 
 
@@ -22,6 +24,9 @@ class SiteResults:
     validation: Mapping[int, ValidationSummary] = field(default_factory=dict)
     traffic: tuple[int, int] | None = None
     """Bytes sent and received."""
+    spent: float | None = None
+    """Epsilon."""
+    attacks: Mapping[int, Attack] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Report:
     sites: Sequence[SiteResults] = ()
     rounds: Sequence[RoundCost] = ()
     dense_bytes: int | None = None
+    protection: Protection | None = None
 
     @cached_property
     def summaries(self) -> list[tuple[str, FinalSummary]]:

@@ -31,10 +31,25 @@ def of_training(settings: StudySettings) -> str:
         " The plan set the number of rounds to"
         f" {training.rounds}, local epochs a round to {training.local_epochs}, the batch size to"
         f" {training.batch_size}, the peak learning rate to {training.learning_rate:g} and the"
-        f" mixing rule to {settings.exchange.rule}.{gate}{stop}"
+        f" mixing rule to {settings.exchange.rule}.{gate}{stop}{_of_privacy(settings)}"
         " Unless its data came with a split, each site"
         f" split its cases by patient: {train} for training, {validation} for validation and"
         f" {test} for testing."
+    )
+
+
+def _of_privacy(settings: StudySettings) -> str:
+    privacy = settings.privacy
+    how = {
+        "patient": "Each patient's gradient was clipped and Gaussian noise added (DP-SGD)",
+        "site": "Each site's update was clipped to an adaptive bound and Gaussian noise added",
+    }
+    masked = " Updates were summed by secure aggregation." * privacy.secure_aggregation
+    if privacy.level is None:
+        return masked
+    return (
+        f" {how[privacy.level]}, for differential privacy at the level of the {privacy.level} with"
+        f" epsilon {privacy.epsilon:g} and delta {privacy.delta:g}, by a PRV accountant.{masked}"
     )
 
 

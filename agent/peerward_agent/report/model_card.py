@@ -4,7 +4,7 @@ import re
 
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.methods import of_training
-from peerward_agent.variants import IN_WORDS, Variant
+from peerward_agent.variants import IN_WORDS, TRAINED_HERE, Variant
 from peerward_protocol.settings import StudySettings
 
 
@@ -48,9 +48,18 @@ A chest-imaging classifier made with Peerward: {IN_WORDS[variant]}.
   `peerward evaluate MODEL DATA --out report.html`.
 - A recalibration holds only where the prevalence is the same. Elsewhere, give `--prevalence` or
   `--validation`.
-- The weights derive from patients' images, and may reveal something of them. Share the file as
-  the study's sites have agreed.
+- {_privacy(settings, variant, calibration)} Share the file as the study's sites have agreed.
 """
+
+
+def _privacy(settings: StudySettings, variant: Variant, calibration: Calibration) -> str:
+    if not settings.privacy.private:
+        return "The weights derive from patients' images, and may reveal something of them."
+    if variant in TRAINED_HERE:
+        return "This model was trained here **with no noise**: the study's epsilon does not hold."
+    if calibration != Calibration():
+        return "The study's epsilon holds for the weights, but not for this site's calibration."
+    return "The study's epsilon bounds what the file reveals of any patient."
 
 
 def _text(words: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from peerward_agent.files import replacing
-from peerward_agent.report import methods, plots, score_tables, study_tables
+from peerward_agent.report import methods, plots, privacy, score_tables, study_tables
 from peerward_agent.report.contents import Report
 from peerward_agent.report.spreadsheet import save_csv, write_csv
 from peerward_agent.report.table import Table, shown, shown_interval
@@ -31,6 +31,8 @@ _OF_STUDY = {
     "learning": study_tables.learning,
     "traffic": study_tables.traffic,
     "rounds": study_tables.rounds,
+    "privacy": privacy.spending,
+    "membership": privacy.audit,
     "plan": study_tables.plan,
 }
 

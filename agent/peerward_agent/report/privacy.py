@@ -1,0 +1,35 @@
+"""The report's account of privacy."""
+
+import math
+
+from peerward_agent.report.bootstrap import Estimate
+from peerward_agent.report.contents import Report
+from peerward_agent.report.table import Cell, Table
+
+MOST_ROUNDS = 20
+
+
+def spending(report: Report) -> Table:
+    epsilon = report.settings.privacy.epsilon
+    rows = [(site.name, site.spent, epsilon) for site in report.sites if site.spent is not None]
+    note = "An upper bound, from the PRV accountant. Each site keeps its own account."
+    return Table("Privacy spent", ("Site", "Epsilon spent", "Of"), rows, note, decimals=2)
+
+
+def audit(report: Report) -> Table:
+    rows: list[tuple[Cell, ...]] = []
+    for site in report.sites:
+        attacks = list(site.attacks.items())
+        # Counted back from the last, so that a long study's is among those shown.
+        for number, attack in attacks[:: -math.ceil(len(attacks) / MOST_ROUNDS) or 1][::-1]:
+            reach = 1.96 * attack.error if attack.error else None
+            ends = (max(0, attack.auc - reach), min(1, attack.auc + reach)) if reach else ()
+            auc = Estimate(attack.auc, *ends or (None, None))
+            rows.append((site.name, number, attack.members, attack.others, auc, attack.hit_rate))
+    header = "Site", "Round", "Trained on", "Not", "Attack AUC", "Found at 1% false alarms"
+    note = (
+        "The attack guesses from the shared model's confidence which patients were trained on,"
+        " against validation patients. An AUC of 0.5 is chance. The last column takes a hundred"
+        " validation patients. Finding no leak does not show that there is none."
+    )
+    return Table("Membership audit", header, rows, note, labels=2)
