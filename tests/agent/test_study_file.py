@@ -9,6 +9,7 @@ from peerward_protocol.settings import StudySettings
 
 LEAST = 'name = "pneumonia"\nclasses = ["normal", "bacterial", "viral"]\n'
 BARE = StudySettings(name="pneumonia", classes=("normal", "bacterial", "viral"))
+PRIVATE = '[privacy]\nlevel = "patient"\nepsilon = 3\n'
 DEFAULTS = StudySettings(**with_recipe({"name": BARE.name, "classes": BARE.classes}))
 
 
@@ -86,6 +87,15 @@ def test_a_file_from_notepad_reads_the_same(read):
         (LEAST + "[data]\nsplit = [0.7, 0.1, 0.1]", "add up to 1"),
         (LEAST + '[model]\npretrained = "false"', "without quotes"),
         (LEAST + '[model]\nbackbone = "hf-hub:a/b"', "model.backbone"),
+        (LEAST + 'recipe = "six-diseases"\n' + PRIVATE, "cannot go with training.smote"),
+        (LEAST + 'recipe = "six-diseases"\n' + PRIVATE, "withholds validation scores"),
+        (LEAST + 'recipe = "six-diseases"\n' + PRIVATE, "withholds training times"),
+        (LEAST + 'recipe = "p2p-vit"\n' + PRIVATE, "batch norm on the hidden layer"),
+        (LEAST + 'recipe = "ct-vgg16"\n[privacy]\nlevel = "site"', "needs an epsilon"),
+        (LEAST + 'recipe = "ct-prognosis"\n[training]\nouter_momentum = 0.5', "later sums"),
+        (LEAST + 'recipe = "p2p-vit"\n[privacy]\nsecure_aggregation = true', "neighbours = 1.0"),
+        (LEAST + PRIVATE + "delta = 0.5", "privacy.delta = 0.5"),
+        (LEAST + PRIVATE + "colluders = 2", "colluders has no effect"),
         (LEAST + "[privacy]\nepsilon = 8", "protect nothing without level"),
         (LEAST + "task\xa0= 1", r"reads 'task\xa0= 1'"),
         (LEAST + "[model]\nimage_size = 64\nimage_size = 96", "image_size"),

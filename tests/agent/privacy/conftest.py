@@ -1,0 +1,1 @@
+from tests.agent.learning.conftest import cases, cases_file  # noqa: F401
