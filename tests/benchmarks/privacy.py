@@ -137,13 +137,20 @@ def plot(plain, private, path):
 
 
 def audit(data, out):
-    """A fifth of the cases train, for long, in a wide head. The rest are the others."""
-    sites = []
+    """A third of the cases train, for long, in a wide head. The rest are the others.
+
+    A quarter of all labels are drawn afresh, so there is something that must be learned by heart.
+    """
+    sites, rng = [], np.random.default_rng(0)
+
+    def dealt(case):
+        labels = (
+            tuple(rng.permutation(case.labels).tolist()) if rng.random() < 0.25 else case.labels
+        )
+        return replace(case, labels=labels, split="train" if rng.random() < 1 / 3 else "validation")
+
     for cases in (read(data, f"skewed-{n}", out) for n in "123"):
-        members = np.random.default_rng(0).random(len(cases)) < 0.2
-        splits = np.where(members, "train", "validation").tolist()
-        split = (replace(case, split=side) for case, side in zip(cases, splits, strict=True))
-        sites.append(Cases(split, cases.classes, cases.image_size))
+        sites.append(Cases(map(dealt, cases), cases.classes, cases.image_size))
     training = {"rounds": 10, "local_epochs": 30, "batch_size": 50, "learning_rate": 3e-3}
     for privacy in NONE, {"epsilon": 3}:
         with tempfile.TemporaryDirectory(dir=out) as folder:

@@ -38,11 +38,13 @@ def _ranks(probabilities: Floats, targets: Floats, multi_label: bool) -> Floats:
 
     Otherwise a class that is easy for all would pass for one that was learned by heart.
     """
+    # What the other classes get still tells cases apart where their own has been rounded to one.
+    doubts = -probabilities if multi_label else probabilities @ (1 - np.eye(targets.shape[1]))
     total, counted = np.zeros(len(targets)), np.zeros(len(targets))
-    for chance, target in zip(probabilities.T, targets.T, strict=True):
+    for doubt, target in zip(doubts.T, targets.T, strict=True):
         for side in (1, 0) if multi_label else (1,):
             alike = target == side
-            sure = chance[alike] if side else -chance[alike]
+            sure = -doubt[alike] if side else doubt[alike]
             total[alike] += share_below(sure, sure)
             counted[alike] += 1
     return np.where(counted > 0, total / np.maximum(counted, 1), 0.5)

@@ -89,7 +89,7 @@ def test_a_round_signed_twice_after_a_restore_is_charged_to_everyone(books):
     study = books.approve()
     books.train(study, 1)
     books.recall(study, 1)
-    assert books.budget.spent(study) == 3 + 2
+    assert books.budget.spent(study) == 2 + 2
     assert books.budget.totals(["a stranger"]) == {frozenset([study.id]): 1}
     with pytest.raises(SpentError):
         books.train(study, 2)

@@ -1,5 +1,6 @@
 """Each patient's gradient: that of the mean loss over all of their cases."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -59,7 +60,8 @@ def many_at_once(
             for at in range(0, len(cases), most):
                 sampler.zero_grad(set_to_none=True)
                 for part, logits in examples.logits(cases[at : at + most]):
-                    loss(logits, part).backward()
+                    with warnings.catch_warnings(action="ignore"):  # that features have no gradient
+                        loss(logits, part).backward()
                 for total, tensor in zip(sums, learned, strict=True):
                     total.index_add_(0, owners[at : at + most], vars(tensor)["grad_sample"])
             yield [total.div_(counts.view(-1, *[1] * (total.ndim - 1))) for total in sums]

@@ -1,7 +1,6 @@
 """DP-SGD whose unit is the patient, with all of their images."""
 
 import secrets
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,9 +25,6 @@ from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.noise import Noise, sampling, summary_multiplier
 
 CLIP = 1.0
-
-# Opacus's hooks are on layers whose inputs, being cached features, have no gradient.
-warnings.filterwarnings("ignore", "Full backward hook is firing")
 
 
 class PrivateSteps:
