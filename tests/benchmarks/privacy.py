@@ -170,11 +170,13 @@ def nineteen(data, out):
     hands = np.split(np.random.default_rng(0).permutation(len(whole)), ends)
     sites, test = [whole.select(hand.tolist()) for hand in hands], read(data, "skewed-test", out)
     print("Sites of", *map(len, sites))
-    mean = {"exchange": {"rule": "mean"}, "training": {"learning_rate": 1e-2}}
+    # Few, long rounds did best on cases held out of the sites, as each round costs its own noise.
+    training = {"rounds": 3, "local_epochs": 30, "learning_rate": 1e-3}
+    mean = {"exchange": {"rule": "mean"}, "training": training}
     aucs(sites, test, out, NONE, **mean)
-    for epsilon in 8, 30, 100:
+    for epsilon in 3, 8, 100:
         for shared in True, False:
-            level = {"level": "site", "epsilon": epsilon, "secure_aggregation": shared, "clip": 1}
+            level = {"level": "site", "epsilon": epsilon, "secure_aggregation": shared}
             aucs(sites, test, out, level, **mean)
     aucs(sites, test, out, {"epsilon": 8}, seeds=1)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.jobs.predict import predict
+from peerward_agent.jobs.predict import NoAnswerError, predict
 from peerward_agent.jobs.score_requests import RoundDone, RunRound
 from peerward_agent.jobs.train import study_network, train_round
 from peerward_agent.progress import Progress, TimeUp
@@ -30,8 +30,13 @@ def run_round(request: RunRound, progress: Progress) -> RoundDone:
 
     network = study_network(settings, job.fixed)
     network.load_vector(np.fromfile(job.base, FLOAT))
-    before = predict(network, cases, settings.multi_label, unhurried)
-    attack = audit_membership(network, everyone.part("train"), before, unhurried)
+    try:
+        before = predict(network, cases, settings.multi_label, unhurried)
+        attack = audit_membership(network, everyone.part("train"), before, unhurried)
+    except NoAnswerError:
+        if not settings.privacy.private:
+            raise
+        return RoundDone(train_round(job, progress), None, True)  # to fail would tell of the data
     trained, worth_sending = train_round(job, progress), True
     if settings.exchange.only_if_improved:  # training has left its weights in the network
         after = predict(network, cases, settings.multi_label, unhurried)

@@ -32,7 +32,8 @@ class Books:
         self.budget = Budget(self.home, self.ledger, worker=None)
 
     def sign(self, body):
-        assert self.ledger.add(record := sign(self.me, body))
+        record = sign(self.me, body)
+        assert self.ledger.add(record)
         return record.id
 
     def approve(self, settings=PRIVATE, cases=slice(None), **plan):

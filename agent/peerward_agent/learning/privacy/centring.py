@@ -1,5 +1,7 @@
 """What stands in for batch norm on a private network's features."""
 
+import math
+
 from torch import Tensor, nn, zeros
 
 
@@ -17,7 +19,7 @@ class Centring(nn.Module):
         self.register_buffer("running_mean", zeros(width))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (self.directions(features) - self.running_mean) * len(self.running_mean) ** 0.5
+        return (self.directions(features) - self.running_mean) * math.sqrt(len(self.running_mean))
 
     @staticmethod
     def directions(features: Tensor) -> Tensor:

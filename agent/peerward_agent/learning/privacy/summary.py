@@ -59,5 +59,5 @@ def summarise(
 
 def adjustment(network: Network) -> Tensor:
     """For the loss, so that the model assumes equally common classes as every other does."""
-    present, absent = network.class_mix.clamp(RAREST, 1).log()
+    present, absent = network.class_mix.clamp(RAREST, 1).log().unbind()
     return present - absent if network.settings.multi_label else present
