@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import typer
 
 from peerward_agent.cli.asking import ask
 from peerward_agent.cli.output import note, progress_bars
-from peerward_agent.places import has_site, home_folder
+from peerward_agent.places import cache_beside, has_site, home_folder
 from peerward_agent.progress import Progress
 from peerward_agent.variants import IN_WORDS, Variant
 from peerward_protocol.errors import InputError
@@ -85,8 +85,14 @@ class ModelInUse:
         from peerward_agent.jobs.labelled import read_labelled
 
         settings, name = self.file.about.settings, source.path.name
-        cache, out = self.scratch / f"{use}-cache", self.scratch / f"{use}-cases"
-        cases, findings = read_labelled(source, settings, use, cache, out, self.progress)
+        cache = self.scratch / f"{use}-cache"
+        with ExitStack() as stack:
+            if source.pacs:
+                # The list of cases holds a PACS's patient ids, which a crash must not leave about.
+                within = cache_beside(source.pacs)
+                cache = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=within)))
+            out = cache / "cases"
+            cases, findings = read_labelled(source, settings, use, cache, out, self.progress)
         if findings.skipped:
             note(f"{name}: skipped {len(findings.skipped):,}, which `peerward data check` lists.")
         for warning in findings.warnings:

@@ -78,7 +78,8 @@ def _reopen(rendering: Rendering, item: _Item) -> dict[int, Reopened]:
 
     with explained():
         original = Original(files)
-        if not case_id.startswith(original.content):
+        # In a PACS the UIDs vouch for the pixels, while headers get corrected.
+        if not in_pacs(files[0]) and not case_id.startswith(original.content):
             raise Unreadable("the file has changed since it was read")
         pictures, _ = with_pictures(original.open()[1], rendering, whole)
     return {index: pictures[index] for index in slices}

@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from peerward_agent.files import replacing
 from peerward_agent.imaging.decoding.cache import Index
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import Disk
@@ -24,7 +25,7 @@ from peerward_agent.jobs.model_file import ModelFile
 from peerward_agent.jobs.pacs_scores import best_of, exam_name, score_exams, scorer
 from peerward_agent.places import cache_beside
 from peerward_agent.progress import Progress, silent
-from peerward_agent.report.spreadsheet import save_csv
+from peerward_agent.report.spreadsheet import write_csv
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import digest
@@ -91,8 +92,11 @@ def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
     ]
     entries.sort(key=lambda entry: (-entry.score, entry.study_uid))
     worklist = Worklist(session.archive.name, model.about.model_id, settings.classes, entries)
-    save_csv(worklist.lines(), job.out)
-    job.out.chmod(0o600)
+    with (
+        replacing(job.out, private=True) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        write_csv(worklist.lines(), file)
     skipped = [
         Skipped(image=exam_name(exam), reason=scores.get(exam[STUDY], _ELSEWHERE)["reason"])
         for exam in found.exams
@@ -127,4 +131,4 @@ def findings_to_rank(settings: StudySettings, finding: str | None) -> list[str]:
 
 
 def _key(exam: Match) -> str:
-    return f"{exam[STUDY]} {exam[lookup.EXAM_SIZE]}"
+    return f"{exam[STUDY]} {exam[lookup.EXAM_SIZE]} {exam[lookup.PATIENT]}"

@@ -69,7 +69,7 @@ class Orthanc:
 
     @property
     def base(self):
-        return f"{'https' if self.settings.get('SslEnabled') else 'http'}://127.0.0.1:{self.web}"
+        return f"http://127.0.0.1:{self.web}"
 
     def start(self):
         self.folder.mkdir(exist_ok=True)

@@ -102,7 +102,10 @@ def test_a_search_goes_on_where_it_stopped(pacs, model, tmp_path, monkeypatch):
         search_pacs(job, model, interrupt)
     fetched.clear()
     assert {entry.accession for entry in search_pacs(job, model, silent).worklist.entries} == CHESTS
-    assert len({target.study for target in fetched}) == len(CHESTS | {"A22"}) - 10
+    assert (
+        len({uid for target in fetched for uid in target.study.split("\\")})
+        == len(CHESTS | {"A22"}) - 10
+    )
 
 
 def test_a_ct_scores_the_mean_of_its_three_highest_slices(pacs, tmp_path):

@@ -1,15 +1,19 @@
 """A real Orthanc, read in each of the three ways."""
 
+import gc
 import logging
+import threading
 import time
 from datetime import datetime, timedelta
 
 import numpy as np
+import psutil
 import pytest
 
 from peerward_agent.imaging import limits, scanners
 from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.pacs import dimse, web
+from peerward_agent.imaging.pacs import exam as exams
 from peerward_agent.imaging.reopen import reopen
 from peerward_protocol.errors import PeerwardError
 from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress
@@ -26,6 +30,7 @@ from tests.agent.pacs.exams import (
     take,
 )
 from tests.agent.pacs.orthanc import WAYS, Orthanc
+from tests.sites import eventually
 
 pytestmark = pytest.mark.usefixtures("warm_decoders")
 each_way = pytest.mark.parametrize("way", WAYS)
@@ -173,7 +178,7 @@ def test_retrieval_outlasts_a_restart_of_the_pacs(pacs, export, tmp_path, way, m
 
     def fetch(self, target):
         fetched.append(target)
-        if len(fetched) == 10:
+        if len(fetched) == 5:
             pacs.kill()
         return real(self, target)
 
@@ -184,7 +189,7 @@ def test_retrieval_outlasts_a_restart_of_the_pacs(pacs, export, tmp_path, way, m
     monkeypatch.setattr(link, "fetch", fetch)
     labels = table(tmp_path / "t.csv", PLAIN)
     findings, cases = take(labels, tmp_path, restart, pacs=pacs.known_to(tmp_path, way))
-    assert len(fetched) > len(PLAIN)
+    assert sum(len(target.study.split("\\")) for target in fetched) > len(PLAIN)
     assert not findings.skipped
     assert arrays(cases) == arrays(take(labels, tmp_path / "files", images=export)[1])
 
@@ -198,6 +203,7 @@ def test_a_run_that_gave_up_goes_on_where_it_stopped(pacs, tmp_path, asked, monk
         return noting(self, target)
 
     monkeypatch.setattr(dimse.DimseLink, "fetch", fetch)
+    monkeypatch.setattr(exams, "_FILES_A_GROUP", 1)
     labels = table(tmp_path / "t.csv", PLAIN)
     file = pacs.known_to(tmp_path, "get", patience=0, connections=1)
     try:
@@ -246,3 +252,17 @@ def test_an_exam_past_the_limit_is_skipped(pacs, tmp_path, way, monkeypatch):
     findings, cases = take(labels, tmp_path, pacs=pacs.known_to(tmp_path, way))
     assert [case.image for case in cases] == ["A1"]
     assert "too large" in reasons(findings)["A20"]
+
+
+def test_a_long_c_move_leaves_no_sockets_or_threads_behind(pacs, tmp_path, monkeypatch):
+    monkeypatch.setattr(exams, "_FILES_A_GROUP", 1)
+    file, labels = pacs.known_to(tmp_path, "move"), table(tmp_path / "t.csv", PLAIN[:12])
+    process = psutil.Process()
+    gc.disable()
+    try:
+        sockets, threads = process.num_fds(), threading.active_count()
+        assert len(take(labels, tmp_path, pacs=file)[1]) == 12
+        eventually(lambda: threading.active_count() <= threads, 20)
+        assert process.num_fds() < sockets + 6, "a decoder's pipes may be new"
+    finally:
+        gc.enable()

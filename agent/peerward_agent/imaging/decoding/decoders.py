@@ -5,6 +5,7 @@ They are plain subprocesses, as multiprocessing's would first import the parent'
 """
 
 import faulthandler
+import importlib
 import os
 import pickle
 import subprocess
@@ -59,16 +60,29 @@ class Decoders:
         for decoder in self._decoders:
             decoder.close()
 
-    def call(self, function: Callable[[Item], Result], item: Item) -> Result | Unreadable:
-        """For items that arrive one by one, on any number of threads."""
+    def call(
+        self, function: Callable[[Item], Result], items: list[Item]
+    ) -> list[Result | Unreadable]:
+        """For items that arrive a few at a time, on any number of threads."""
         decoder = self._idle.get()
         try:
-            result: Result | Exception = decoder.call(function, [item])[0]
+            results = decoder.call(function, items)
         finally:
             self._idle.put(decoder)
-        if isinstance(result, Exception) and not isinstance(result, Unreadable):
-            raise result
-        return result
+        for result in results:
+            if isinstance(result, Exception) and not isinstance(result, Unreadable):
+                raise result
+        return results
+
+    def warm_up(self, module: str, count: int) -> None:
+        """Start some processes now, for work that is sure to come."""
+
+        def start() -> None:
+            with suppress(PeerwardError):
+                self.call(_load, [module])
+
+        for _ in self._decoders[:count]:
+            threading.Thread(target=start, daemon=True).start()
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -113,14 +127,23 @@ class Decoders:
                 done.get()
 
 
+def _load(module: str) -> None:
+    importlib.import_module(module)
+
+
 class _Decoder:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
+        self._calling = threading.Lock()
 
     def call(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        with self._calling:
+            return self._call(function, items)
+
+    def _call(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         process = self._process or self._start()
         assert process.stdin
         assert process.stdout
@@ -131,7 +154,7 @@ class _Decoder:
         except (EOFError, OSError, pickle.UnpicklingError):
             self._stop()
             if len(items) > 1:
-                return [self.call(function, [item])[0] for item in items]
+                return [self._call(function, [item])[0] for item in items]
             return [Unreadable("the decoder crashed or hung on this file", lasting=False)]
         return results
 

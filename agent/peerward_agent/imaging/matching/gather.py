@@ -36,9 +36,10 @@ def from_source(
                 members(str(path))
             except Unreadable as error:
                 raise InputError(f"{path}: {error}.") from None
-    if source.pacs and (source.images or reader.disk.is_folder(str(source.path))):
+    is_folder = reader.disk.is_folder(str(source.path)) or is_archive(FileRef(str(source.path)))
+    if source.pacs and (source.images or is_folder):
         raise InputError("--pacs takes a table of accession numbers or UIDs, and no folder.")
-    if reader.disk.is_folder(str(source.path)) or is_archive(FileRef(str(source.path))):
+    if is_folder:
         return from_class_folders(source, task, data, reader, notes)
     if source.path.name.lower().endswith((*IMAGE_ENDINGS, "dicomdir")):
         raise InputError(

@@ -28,7 +28,7 @@ def read_again(
 
     def work(at: int) -> Result | Unreadable:
         files = fetch_again(session, originals[at])
-        return decoders.call(partial(_holding, read, items[at]), files)
+        return decoders.call(partial(_holding, read, items[at]), [files])[0]
 
     with Session(Path(place.removeprefix(IN_PACS)), progress, urgent=len(items) == 1) as session:
         for batch in session.map("Retrieving originals", work, range(len(items))):

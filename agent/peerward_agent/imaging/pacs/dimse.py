@@ -165,7 +165,8 @@ class DimseLink:
         answer = association.acceptor.primitive
         if answer is None:
             raise self._why_not_connected(port)
-        if answer.result == 2:
+        # A wrong password is called a passing fault too, but by the layer that checks it.
+        if answer.result == 2 and not (archive.secret and answer.result_source == 2):
             raise Unreachable("it is too busy to take another connection")
         reason = answer.reason_str.lower() if answer.result else "no service was accepted"
         secret = ", and check the user and password" * bool(archive.secret)

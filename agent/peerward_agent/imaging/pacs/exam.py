@@ -1,6 +1,7 @@
 """One exam, from the PACS through the imaging path, without ever being a file."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +12,15 @@ from peerward_agent.imaging.disk import IN_PACS, FileRef, Unreadable, holding
 from peerward_agent.imaging.formats.original import Original, scan
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.matching.grouping import Files, group
-from peerward_agent.imaging.pacs.link import SERIES, STUDY, Target, check_exam_bytes, is_uid
+from peerward_agent.imaging.pacs.link import (
+    SERIES,
+    STUDY,
+    Failed,
+    Link,
+    Target,
+    check_exam_bytes,
+    is_uid,
+)
 
 if TYPE_CHECKING:
     from peerward_agent.imaging.pacs.lookup import Wanted
@@ -19,6 +28,7 @@ if TYPE_CHECKING:
 
 RADIOGRAPHS_AND_CT = {"CR", "DX", "DR", "RG", "CT"}
 _CAPTURED = {"OT", "SC", ""}
+_FILES_A_GROUP, _FILES_OF_A_SMALL_EXAM = 16, 4
 
 
 class Read(NamedTuple):
@@ -32,10 +42,47 @@ def file_in(pacs: Path, member: str) -> FileRef:
 
 def fetch(session: "Session", wanted: "Wanted") -> dict[FileRef, bytes]:
     """Reports, other modalities and our own results stay in the PACS, where that can be told."""
-    targets, kinds = [wanted.target], set(wanted.modalities.split("\\"))
-    if wanted.target.level == "STUDY" and not kinds <= RADIOGRAPHS_AND_CT:
+    targets = [wanted.target]
+    if wanted.target.level == "STUDY" and not _is_plain(wanted):
         targets = _series_with_images(session, wanted.target.study)
     return _fetch(session, targets)
+
+
+def in_groups(session: "Session", exams: Sequence["Wanted"]) -> list[list["Wanted"]]:
+    """A request costs more than a radiograph does, so exams of few files travel together."""
+    archive = session.archive
+    most = 1 if archive.rate else min(_FILES_A_GROUP, len(exams) // (4 * archive.connections))
+    groups: list[list[Wanted]] = []
+    room = 0
+    for one in exams:
+        files = int(one.size) if _is_plain(one) and one.size.isdecimal() else _FILES_A_GROUP + 1
+        if max(files, 1) > room or files > _FILES_OF_A_SMALL_EXAM:
+            groups.append([])
+            room = most if files <= _FILES_OF_A_SMALL_EXAM else 0
+        groups[-1].append(one)
+        room -= max(files, 1)
+    return groups
+
+
+def fetch_group(
+    session: "Session", exams: Sequence["Wanted"]
+) -> list[dict[FileRef, bytes] | Unreadable]:
+    """If the joint request fails, each is asked for alone, and so only the one at fault is lost."""
+
+    def together(link: Link) -> dict[Target, bytes]:
+        with suppress(Failed, Unreadable):
+            return link.fetch(Target("\\".join(one.target.study for one in exams)))
+        return {}
+
+    files = session.ask(together) if len(exams) > 1 and not session.archive.is_web else {}
+    found: list[dict[FileRef, bytes] | Unreadable] = []
+    for one in exams:
+        own = {image: data for image, data in files.items() if image.study == one.target.study}
+        try:
+            found.append(_as_files(session, own) if own else fetch(session, one))
+        except Unreadable as error:
+            found.append(error)
+    return found
 
 
 def fetch_again(session: "Session", files: Sequence[FileRef]) -> dict[FileRef, bytes]:
@@ -47,8 +94,10 @@ def fetch_again(session: "Session", files: Sequence[FileRef]) -> dict[FileRef, b
     return {file: found[file] for file in files}
 
 
-def read(rendering: Rendering, files: Mapping[FileRef, bytes]) -> Read:
+def read(rendering: Rendering, files: dict[FileRef, bytes] | Unreadable) -> Read | Unreadable:
     """What a decoder process does with an exam."""
+    if isinstance(files, Unreadable):
+        return files
     found = Read({}, {})
     with holding(files):
         for file in files:
@@ -69,16 +118,26 @@ def _fetch(session: "Session", targets: Sequence[Target]) -> dict[FileRef, bytes
     for target in targets:
         files |= session.ask(lambda link, target=target: link.fetch(target))  # type: ignore[misc]
         check_exam_bytes(sum(map(len, files.values())))
+    return _as_files(session, files)
+
+
+def _as_files(session: "Session", files: Mapping[Target, bytes]) -> dict[FileRef, bytes]:
     return {file_in(session.file, image.member): files[image] for image in sorted(files)}
+
+
+def _is_plain(one: "Wanted") -> bool:
+    return one.target.level == "STUDY" and set(one.modalities.split("\\")) <= RADIOGRAPHS_AND_CT
 
 
 def _series_with_images(session: "Session", study: str) -> list[Target]:
     counted = "NumberOfStudyRelatedSeries"
     answer = session.ask(lambda link: link.find("SERIES", {STUDY: study}, [SERIES, "Modality"]))
+    if answer.capped:
+        return [Target(study)]
     if len(answer.matches) > 1:
         exams = session.ask(lambda link: link.find("STUDY", {STUDY: study}, [counted])).matches
         counts = [int(exam[counted]) for exam in exams if exam[counted].isdecimal()]
-        if answer.capped or max(counts, default=0) > len(answer.matches):
+        if max(counts, default=0) > len(answer.matches):
             return [Target(study)]
     for kinds in RADIOGRAPHS_AND_CT, _CAPTURED:
         series = {m[SERIES] for m in answer.matches if m["Modality"].upper() in kinds}

@@ -39,7 +39,7 @@ class Failed(Exception):
 
 
 class Target(NamedTuple):
-    """An exam, one of its series, or one image."""
+    """An exam, one of its series, or one image. Over DIMSE, also exams joined by backslashes."""
 
     study: str
     series: str = ""
@@ -75,7 +75,8 @@ class Delivery:
 
     def wants(self, image: Target) -> bool:
         return all(map(is_uid, image)) and all(
-            asked in ("", got) for asked, got in zip(self.target, image, strict=True)
+            not asked or got in asked.split("\\")
+            for asked, got in zip(self.target, image, strict=True)
         )
 
     def take(self, image: Target, data: bytes) -> bool:

@@ -81,6 +81,13 @@ def list_by(
         for at, answer in ask([span.keys | {MODALITIES: kind} for kind, span in waiting]):
             answers[waiting[at]] = {match[STUDY] for match in answer.matches}, answer.capped
             exams |= {match[STUDY]: match for match in answer.matches if is_uid(match[STUDY])}
+        if (set(), True) in answers.values():
+            second = Span(first, first, 1, 1).keys | {MODALITIES: modalities[0]}
+            if any(answer.capped and not answer.matches for _, answer in ask([second])):
+                raise PeerwardError(
+                    "The PACS refuses to list exams, even those of one second. Try again later, or"
+                    " ask its administrator to allow queries by date."
+                )
         # Equal halves come from an archive that cannot tell them apart, however small they get.
         for (kind, _), halves in halved.items():
             if halves and answers[kind, halves[0]][0] == answers[kind, halves[1]][0] != set():

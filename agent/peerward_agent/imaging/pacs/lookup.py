@@ -10,7 +10,9 @@ from peerward_agent.imaging.pacs.link import (
     SERIES,
     STUDY,
     UID_OF,
+    Failed,
     Level,
+    Link,
     Match,
     Target,
     is_uid,
@@ -36,6 +38,8 @@ class Wanted(NamedTuple):
     modalities: str = ""
     size: str = ""
     """How many files it has. When that changes, it is retrieved again."""
+    patient: str = ""
+    """Likewise, as an exam may have been filed under the wrong one."""
 
 
 def question_of(row: Row) -> Question | str:
@@ -83,7 +87,7 @@ def wanted_by(row: Row, matches: list[Match]) -> list[Wanted] | str:
 def wanted(match: Match) -> Wanted:
     target = Target(*(match.get(keyword, "") for keyword in (STUDY, SERIES, INSTANCE)))
     size = match.get(EXAM_SIZE) or match.get(_SERIES_SIZE, "")
-    return Wanted(target, match.get(MODALITIES, ""), size)
+    return Wanted(target, match.get(MODALITIES, ""), size, match.get(PATIENT, ""))
 
 
 def _find(session: Session, level: Level, match: Mapping[str, str]) -> list[Match]:
@@ -93,10 +97,16 @@ def _find(session: Session, level: Level, match: Mapping[str, str]) -> list[Matc
         "SERIES": ([STUDY, SERIES], [_SERIES_SIZE]),
         "IMAGE": ([STUDY, SERIES, INSTANCE], []),
     }[level]
-    answer = session.ask(lambda link: link.find(level, match, [*uids, *others]))
+
+    def find(link: Link) -> list[Match]:
+        matches, capped = link.find(level, match, [*uids, *others])
+        if capped and (level == "STUDY" or not matches):
+            raise Failed("it broke off its answer to the query")
+        return matches
+
     return [
         found
-        for found in answer.matches
+        for found in session.ask(find)
         if all(plain(found[keyword]) == plain(value) for keyword, value in match.items())
         and all(is_uid(found[keyword]) for keyword in uids)
     ]

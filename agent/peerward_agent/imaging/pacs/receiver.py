@@ -13,7 +13,7 @@ from pynetdicom.transport import AssociationServer
 
 from peerward_agent.imaging.pacs import storage, wire
 from peerward_agent.imaging.pacs.archive import Archive
-from peerward_agent.imaging.pacs.link import CONNECT_SECONDS, Delivery, Unreachable
+from peerward_agent.imaging.pacs.link import ANSWER_SECONDS, CONNECT_SECONDS, Delivery, Unreachable
 from peerward_protocol.addresses import split_address
 
 VERIFICATION = "1.2.840.10008.1.1"
@@ -53,7 +53,7 @@ class Receiver:
         assert archive.listen
         entity = AE(archive.ae_title)
         entity.require_called_aet, entity.maximum_pdu_size = True, wire.PDU_BYTES
-        entity.maximum_associations = 64
+        entity.maximum_associations, entity.network_timeout = 64, ANSWER_SECONDS
         syntaxes: list[Any] = storage.PLAIN + storage.COMPRESSED
         classes = *storage.IMAGES, *storage.OTHERS, VERIFICATION
         handlers: list[Any] = [
@@ -90,6 +90,9 @@ class _Shared(list[PresentationContext]):
 
 class _Server(AssociationServer):
     senders: set[str]
+
+    def service_actions(self) -> None:
+        """pynetdicom would collect all garbage here, every few connections."""
 
     def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
         """A stranger is turned away before anything that it sends is read."""

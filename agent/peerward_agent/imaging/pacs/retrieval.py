@@ -19,6 +19,7 @@ from peerward_agent.imaging.pacs.lookup import Question, Wanted, look_up, questi
 from peerward_agent.imaging.pacs.session import Session
 from peerward_agent.imaging.tables.rows import Row
 
+_DICOM_READER = "peerward_agent.imaging.formats.dicom"
 _SECONDS_TO_BELIEVE = 7 * 24 * 3600
 
 
@@ -39,12 +40,12 @@ def find_in_pacs(pacs: Path, rows: Sequence[Row], reader: Reader) -> list[Found]
 def retrieve(
     session: Session, wanted: Iterable[Wanted], reader: Reader
 ) -> dict[Wanted, list[FileRef] | Unreadable]:
-    def work(one: Wanted) -> exam.Read | Unreadable:
-        files = exam.fetch(session, one)
+    def work(group: list[Wanted]) -> list[exam.Read | Unreadable]:
+        files = exam.fetch_group(session, group)
         return reader.decoders.call(partial(exam.read, reader.rendering), files)
 
     reader.repeatable = False
-    keys = {one: _key(session, one.target, one.size) for one in wanted}
+    keys = {one: _key(session, one.target, one.size, one.patient) for one in wanted}
     found: dict[Wanted, list[FileRef] | Unreadable] = {}
     cache = PixelCache(reader.cache, reader.rendering)
     with closing(cache.index):
@@ -53,9 +54,14 @@ def retrieve(
             for one, key in keys.items():
                 if record := cache.index.get(key):
                     found[one] = _learn(session.file, record, cache, reader)
-        new = [one for one in keys if one not in found]
+        groups = exam.in_groups(session, [one for one in keys if one not in found])
         spare = min(len(reader.decoders), 2 * session.archive.connections)
-        for batch in session.map("Retrieving exams", work, new, spare):
+        for done in session.map("Retrieving exams", work, groups, spare, len):
+            batch = [
+                (one, results[at] if isinstance(results, list) else results)
+                for group, results in done
+                for at, one in enumerate(group)
+            ]
             found |= {one: result for one, result in batch if isinstance(result, Unreadable)}
             read = {one: result for one, result in batch if isinstance(result, exam.Read)}
             decoded = (pair for each in read.values() for pair in each.originals.values())
@@ -87,6 +93,8 @@ def _answers(
                     if not in_hours or (matches and 0 <= now - when < _SECONDS_TO_BELIEVE):
                         answers[question] = matches
         new = [question for question in keys if question not in answers]
+        if len(new) > len(answers):
+            reader.decoders.warm_up(_DICOM_READER, session.archive.connections)
         for batch in session.map("Looking up exams", partial(look_up, session), new):
             with index.transaction(writing=True):
                 index.put((keys[q], (now, found)) for q, found in batch if isinstance(found, list))

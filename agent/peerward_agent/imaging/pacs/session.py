@@ -12,7 +12,7 @@ import tenacity
 
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.pacs.archive import read_archive
-from peerward_agent.imaging.pacs.link import Failed, Link, Unreachable, silence_libraries
+from peerward_agent.imaging.pacs.link import Failed, Link, Refused, Unreachable, silence_libraries
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
 
@@ -50,6 +50,8 @@ class Session:
         self._closed, self._lock = threading.Event(), threading.Lock()
         self._next_turn, self._failures = 0.0, 0
         self._answered: float | None = None
+        self._first = threading.Lock()
+        self._refusal: Refused | None = None
         self._waiting = ""
 
     def __enter__(self) -> Self:
@@ -92,7 +94,7 @@ class Session:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((Failed, Unreachable)),
             stop=enough,
-            wait=tenacity.wait_exponential(multiplier=0.25, max=30),
+            wait=tenacity.wait_exponential(0.25, 30) + tenacity.wait_random(0, 0.1),
             sleep=self._pause,
             reraise=True,
         )
@@ -111,7 +113,12 @@ class Session:
             raise Unreadable(f"the PACS failed: {error}", lasting=False) from None
 
     def map(
-        self, step: str, work: Callable[[Item], Result], items: Sequence[Item], spare: int = 0
+        self,
+        step: str,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        spare: int = 0,
+        weight: Callable[[Item], int] = lambda item: 1,
     ) -> Iterator[list[tuple[Item, Result | Unreadable]]]:
         """Results in batches, as they come. `spare` threads are for what follows a request.
 
@@ -134,13 +141,13 @@ class Session:
 
         for _ in range(min(len(items), len(self._links) + spare)):
             threading.Thread(target=serve, daemon=True).start()
-        done = 0
+        done, total = 0, sum(map(weight, items))
         try:
-            while done < len(items):
-                self.progress(self._waiting or step, done, len(items))
+            while done < total:
+                self.progress(self._waiting or step, done, total)
                 batch: list[tuple[Item, Result | Unreadable]] = []
                 until = time.monotonic() + _SECONDS_A_REPORT
-                while done < len(items) and (left := until - time.monotonic()) > 0:
+                while done < total and (left := until - time.monotonic()) > 0:
                     try:
                         item, result = results.get(timeout=left)
                     except Empty:
@@ -149,16 +156,30 @@ class Session:
                         yield batch
                         raise result
                     batch.append((item, result))
-                    done += 1
+                    done += weight(item)
                 if batch:
                     yield batch
             if items:
-                self.progress(step, done, len(items))
+                self.progress(step, done, total)
         finally:
             ended.set()
 
     def _attempt(self, request: Callable[[Link], Result]) -> Result:
         self._await_turn()
+        if self._answered is None:
+            # One at a time at first, so that a wrong password is tried once and locks no account.
+            with self._first:
+                if self._refusal:
+                    raise self._refusal
+                if self._answered is None:
+                    try:
+                        return self._request(request)
+                    except Refused as error:
+                        self._refusal = error
+                        raise
+        return self._request(request)
+
+    def _request(self, request: Callable[[Link], Result]) -> Result:
         link = self._idle.get()
         try:
             self._pause(0)

@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from pynetdicom import evt
 from pynetdicom.events import Event
 
 from peerward_agent.imaging import limits
@@ -55,11 +56,11 @@ class _Wire:
         self._layer.send_pdu, self._layer._is_transport_event = self._send, self._wait
         self._layer.socket.recv = self._receive
         self._layer._run_loop_delay = 0
+        association.bind(evt.EVT_CONN_CLOSE, self._close)
 
-    def __del__(self) -> None:
-        with suppress(AttributeError):
-            self._bell.close()
-            self._rope.close()
+    def _close(self, closed: Event) -> None:
+        self._bell.close()
+        self._rope.close()
 
     def _send(self, primitive: object) -> None:
         self._queue(primitive)
