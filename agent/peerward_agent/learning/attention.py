@@ -14,7 +14,9 @@ from torch import Tensor
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.learning import batches
+from peerward_agent.learning.features import Features
 from peerward_agent.learning.grad_cam import grad_cam
+from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.layer_cam import finer_stage, layer_cam
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.rollout import can_roll_out, rollout
@@ -72,10 +74,7 @@ def attention(
     """
     network.module.eval()
     images, _ = batches.load(cases, np.array([index]), device)
-    with torch.no_grad():
-        features = torch.cat(
-            [network.image_features(part) for part in images.split(_SLICES_A_PASS)]
-        )
+    features = _slice_features(network, cases.select([index]), images)
     mean = features.mean(0).requires_grad_()
     logits = network.classify(mean[None])[0]
     label = int(logits.argmax()) if label is None else label
@@ -92,6 +91,16 @@ def attention(
         weights.cpu().numpy(),
         [SliceAttention(i, values.numpy(), cell) for i, values in zip(chosen, maps, strict=True)],
     )
+
+
+@torch.no_grad()
+def _slice_features(network: Network, case: Cases, images: Tensor) -> Tensor:
+    """A lone slice's are its case's, which a prediction has often left in the cache."""
+    if len(images) > 1:
+        return torch.cat([network.image_features(part) for part in images.split(_SLICES_A_PASS)])
+    features = Features(network, case, Hardware(images.device, torch.float32))
+    list(features.compute())
+    return batches.to_device(features.values, images.device)
 
 
 def _method(network: Network) -> tuple[Method, Callable[[Network, Tensor, Tensor], Tensor]]:

@@ -4,21 +4,17 @@ from collections.abc import Mapping, Sequence
 from io import BytesIO
 
 import numpy as np
-from matplotlib import colormaps
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, PngImagePlugin
 
 from peerward_agent.imaging.formats.frame import Grey
-
-OPACITY = 0.6
-"""At the peak. It falls to nothing with the attention, so the rest can be read as it was."""
+from peerward_agent.learning.colours import OPACITY, palette
 
 
 def overlay(picture: Grey, heat: NDArray[np.float32]) -> Image.Image:
-    """Plasma: lightness rises evenly along it, and no part of it can be taken for grey."""
     levels = Image.fromarray(np.rint(255 * heat).astype(np.uint8))
     cover = levels.point(lambda level: round(OPACITY * level))
-    levels.putpalette(colormaps["plasma"](np.arange(256), bytes=True)[:, :3].tobytes())
+    levels.putpalette(palette())
     return Image.composite(levels.convert("RGB"), Image.fromarray(picture).convert("RGB"), cover)
 
 
