@@ -70,4 +70,4 @@ def _halved(codes: NDArray[np.uint16]) -> NDArray[np.uint16]:
     """Means of four: taking every other pixel would turn a grid's lines into moiré."""
     height, width = (side // 2 * 2 for side in codes.shape)
     rows = codes[0:height:2, :width].astype(np.uint32) + codes[1:height:2, :width]
-    return ((rows[:, ::2] + rows[:, 1::2] + 2) >> 2).astype(np.uint16)
+    return np.asarray((rows[:, ::2] + rows[:, 1::2] + 2) >> 2, np.uint16)

@@ -1,5 +1,7 @@
 """The image, and the mouse and arrow keys on it."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from PySide6.QtWidgets import QWidget
@@ -32,6 +34,7 @@ class Canvas(QWidget):
         self._session, self._display = session, display
         self.opinion: Opinion | None = None
         self._pointer: QPointF | None = None
+        self._mirrored: object = None
         self._pressed_at, self._wheel = QPointF(), 0
         self.setAccessibleName("Image")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -43,6 +46,19 @@ class Canvas(QWidget):
     @property
     def scene(self) -> Scene | None:
         return scene_of(self._session, self.opinion, self._display)
+
+    def mirror(self, opinion: Opinion | None) -> None:
+        """Scores arrive several times a second, and painting would take a core from them."""
+        self.opinion, session = opinion, self._session
+        picture = session.picture
+        state = (
+            picture and (picture.visit, picture.slice, picture.plane, picture.fault),
+            opinion and (opinion.model, opinion.label, list(opinion.layers or ())),
+            *(session.reading, replace(session.viewport), replace(self._display)),
+        )
+        if state != self._mirrored:
+            self._mirrored = state
+            self.update()
 
     def magnify(self, factor: float, about: QPointF | None = None) -> None:
         if scene := self.scene:

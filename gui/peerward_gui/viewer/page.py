@@ -58,6 +58,7 @@ class ViewerPage(QWidget):
 
     def open_files(self, paths: list[Path]) -> None:
         self._saving_trouble = ""
+        self.status.clear()
         self.session.open_files(paths)
 
     def open_cases(self, study: str, case_ids: list[str], title: str) -> None:

@@ -15,7 +15,7 @@ from peerward_agent.jobs.view_requests import (
     ReadPlanes,
     Series,
 )
-from peerward_gui.viewer.workers import Workers
+from peerward_gui.viewer.workers import OneAtATime, Workers
 
 T = TypeVar("T")
 _SLICES_A_JOB = 6
@@ -57,14 +57,11 @@ class Picture:
 
 
 class PictureReader:
-    """Has one job out at a time, so that racing down the worklist leaves no queue behind."""
-
     def __init__(self, workers: Workers, changed: Callable[[], None]) -> None:
-        self._workers, self._changed = workers, changed
-        self._busy = False
+        self._workers, self._turn = workers, OneAtATime(workers.start, changed)
 
     def advance(self, picture: Picture, case: Case | None, rendering: Rendering | None) -> None:
-        if self._busy or picture.trouble:
+        if self._turn.busy or picture.trouble:
             return
         if picture.series is None:
             self._read(picture, None if picture.stacked else (picture.slice,))
@@ -98,13 +95,4 @@ class PictureReader:
         self._run(job, arrived, failed)
 
     def _run(self, job: Job[T], done: Callable[[T], None], failed: Callable[[str], None]) -> None:
-        def end(_: None) -> None:
-            self._busy = False
-            self._changed()
-
-        self._busy = True
-        self._workers.start(
-            lambda _: self._workers.pictures.run(job),
-            lambda found: end(done(found)),
-            lambda why: end(failed(why)),
-        )
+        self._turn.run(lambda: self._workers.pictures.run(job), done, failed)

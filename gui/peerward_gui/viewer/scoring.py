@@ -15,7 +15,7 @@ from peerward_agent.jobs.view_requests import (
     ScoreCases,
     Verdict,
 )
-from peerward_gui.viewer.workers import Workers
+from peerward_gui.viewer.workers import OneAtATime, Workers
 from peerward_gui.viewer.worklist import Entry, Worklist
 
 T = TypeVar("T")
@@ -50,8 +50,7 @@ def case_for(entry: Entry, model: LoadedModel) -> Case | None:
 
 class Scorer:
     def __init__(self, workers: Workers, changed: Callable[[], None]) -> None:
-        self._workers, self._changed = workers, changed
-        self._busy = False
+        self._workers, self._turn = workers, OneAtATime(workers.start, changed)
         self._subject: Worklist | None = None
         self.trouble = ""
         """While there is any, nothing more is tried."""
@@ -62,11 +61,11 @@ class Scorer:
         """The first of the models is the one that the worklist is scored by."""
         if worklist is not self._subject:
             self._subject, self.trouble = worklist, ""
-        if self._busy or self.trouble or not models:
+        if self._turn.busy or self.trouble or not models:
             return
         if reading and not reading.entry.dropped:
             self._attend(worklist, reading, models)
-        if not self._busy and (waiting := worklist.waiting(models[0], _OFFERED)):
+        if not self._turn.busy and (waiting := worklist.waiting(models[0], _OFFERED)):
             self._work_on(worklist, waiting, models[0])
 
     def _attend(self, worklist: Worklist, reading: Reading, models: Sequence[LoadedModel]) -> None:
@@ -125,11 +124,4 @@ class Scorer:
             if subject is self._subject:
                 self.trouble = why
 
-        def end(_: None) -> None:
-            self._busy = False
-            self._changed()
-
-        self._busy = True
-        self._workers.start(
-            lambda _: work(), lambda found: end(done(found)), lambda why: end((failed or halt)(why))
-        )
+        self._turn.run(work, done, failed or halt)

@@ -111,7 +111,7 @@ class Session:
     def select(self, entry: Entry | None) -> None:
         if entry is not (self.reading and self.reading.entry):
             self._show(entry)
-            self._picked = True
+            self._picked, self.listing_trouble = True, ""
             self.advance()
 
     def explain(self, label: int) -> None:
@@ -127,6 +127,8 @@ class Session:
 
     def try_again(self) -> None:
         self._scorer.trouble = ""
+        if self.picture and self.picture.trouble:
+            self.picture = None
         if self.models.main.trouble and self.models.source:
             self.choose_model(self.models.source)
         self.advance()
@@ -134,7 +136,7 @@ class Session:
     def opinion(self, slot: Slot) -> Opinion | None:
         model, reading, picture = slot.model, self.reading, self.picture
         if not (model and reading and picture):
-            return model and Opinion(model)
+            return Opinion(model) if model else None
         label, case = reading.label, case_for(reading.entry, model)
         opinion = Opinion(model, reading.verdict(model, slot is self.models.main), label)
         if reading.entry.dropped:
@@ -218,7 +220,7 @@ class Session:
             self._follow_map = True
 
     def _show(self, entry: Entry | None) -> None:
-        self.reading, self._follow_map = entry and Reading(entry), True
+        self.reading, self._follow_map = Reading(entry) if entry else None, True
         # The slices of one series are one picture, whose window and zoom should stay.
         slices = entry and entry.input.case and entry.input.case.slice_index is not None
         if not (entry and slices and self.picture and self.picture.files == entry.input.files):

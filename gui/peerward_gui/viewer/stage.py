@@ -32,8 +32,7 @@ class Pane(QWidget):
         models, opinion = self._session.models, self._session.opinion(slot)
         title = wording.TITLES[slot.model.variant] if slot.model else "Model"
         self.findings.mirror(slot, opinion, "This site alone" if slot is models.alone else title)
-        self.canvas.opinion = opinion
-        self.canvas.update()
+        self.canvas.mirror(opinion)
         directions = QBoxLayout.Direction
         self._box.setDirection(
             directions.TopToBottom if models.comparing else directions.LeftToRight

@@ -10,7 +10,7 @@ import shutil
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Protocol, TypeVar
@@ -103,6 +103,25 @@ class Workers:
             self._claim.release()
             with suppress(OSError):
                 Path(self._claim.lock_file).unlink()
+
+
+class OneAtATime:
+    """Work is asked for only when the last has ended, so that no stale queue can build up."""
+
+    def __init__(self, start: Start, changed: Callable[[], None]) -> None:
+        self._start, self._changed = start, changed
+        self.busy = False
+
+    def run(
+        self, work: Callable[[], T], done: Callable[[T], None], failed: Callable[[str], None]
+    ) -> None:
+        self.busy = True
+        self._start(lambda _: work(), partial(self._end, done), partial(self._end, failed))
+
+    def _end(self, tell: Callable[[T], None], outcome: T) -> None:
+        self.busy = False
+        tell(outcome)
+        self._changed()
 
 
 @cache

@@ -38,6 +38,7 @@ class WorklistPanel(QFrame):
         self.search.setPlaceholderText("Find by name")
         self.search.setAccessibleName("Find by name")
         self.search.setClearButtonEnabled(True)
+        self.search.setAcceptDrops(False)  # files dropped on it are for the page
         self.search.textChanged.connect(self._sort_from_the_top)
         self._soon = QTimer(self, singleShot=True, interval=_SORT_EVERY_MS)
         self._soon.timeout.connect(self._sort)
