@@ -54,12 +54,12 @@ def place_slices(job: PlaceSlices, progress: Progress) -> list[Placement]:
 def _in_decoder(work: Callable[[Request], T], job: Request) -> T:
     """What is in a PACS is retrieved once, and is only ever in the decoder's memory."""
     decoder, first = _decoder(), job.files[0]
-    if in_pacs(first) and not _readable(decoder.call(_has_retrieved, job.files)):
+    if in_pacs(first) and not _readable(decoder.call(_has_retrieved, [job.files])[0]):
         from peerward_agent.imaging.pacs.again import read_again
 
         [(_, kept)] = read_again(first.path, [job.files], [job.files], _keep, decoder, silent)
         _readable(kept)
-    return _readable(decoder.call(partial(_with_retrieved, work), job))
+    return _readable(decoder.call(partial(_with_retrieved, work), [job])[0])
 
 
 def _has_retrieved(files: Files) -> bool:
