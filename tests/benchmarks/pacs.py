@@ -134,10 +134,8 @@ def main():
     options.add_argument("--small", type=int, help="the most small exams; default: all")
     options.add_argument("--full", type=int, default=200, help="how many full-size exams")
     options.add_argument("--runs", type=int, default=3)
-    options.add_argument("--nagle", action="store_true", help="as dcmtk and Orthanc come")
     given = options.parse_args()
-    # Without this, getscu and Orthanc mostly wait for each other's acknowledgements.
-    os.environ["TCP_NODELAY"] = "0" if given.nagle else "1"
+    os.environ.pop("TCP_NODELAY", None)
     with tempfile.TemporaryDirectory() as name, private_loopback():
         folder = Path(name)
         with Orthanc(folder / "encodings") as pacs:
@@ -150,9 +148,14 @@ def main():
                 print(f"{site}: {len(expected)} cases, the same from the files and each way")
         with Orthanc(folder / "uncompressed") as pacs:
             small = load(pacs, folder, "small", uncompressed(given.small))
-            compare(pacs, "The reference task", *small, given.runs)
             full = load(pacs, folder, "full", uncompressed(given.full, FULL_SIZE))
-            compare(pacs, "2048 x 2500 pixels", *full, given.runs)
+            for setting in "as dcmtk and Orthanc come", "with TCP_NODELAY=1 for both":
+                compare(pacs, f"The reference task, {setting}", *small, given.runs)
+                compare(pacs, f"2048 x 2500 pixels, {setting}", *full, given.runs)
+                # Without it, getscu and Orthanc mostly wait for each other's acknowledgements.
+                os.environ["TCP_NODELAY"] = "1"
+                pacs.kill()
+                pacs.start()
 
 
 if __name__ == "__main__":

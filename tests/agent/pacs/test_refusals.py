@@ -11,14 +11,16 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, evt
 
+from peerward_agent.imaging.pacs import wire
 from peerward_agent.imaging.pacs.archive import Archive, add_archive
 from peerward_agent.imaging.pacs.link import Delivery, Target
 from peerward_agent.imaging.pacs.receiver import Receiver
 from peerward_agent.jobs.pacs_trial import try_pacs
 from peerward_agent.progress import silent
 from peerward_protocol.errors import PeerwardError
-from tests.agent.imaging.exports import write
-from tests.agent.pacs.exams import TELLTALE, radiograph, reasons, table, take
+from tests.agent.imaging.encodings import with_pixels
+from tests.agent.imaging.exports import picture, write
+from tests.agent.pacs.exams import TELLTALE, arrays, exam, radiograph, reasons, table, take
 from tests.agent.pacs.orthanc import WAYS, Orthanc, free_ports
 from tests.sites import COMMAND, eventually, peerward
 
@@ -63,7 +65,7 @@ def guarded(loopback, pem, tmp_path_factory):
     pacs.with_tls = addresses | {"web": f"https://127.0.0.1:{port}/dicom-web"}
     with subprocess.Popen(["stunnel4", config]) as stunnel, ExitStack() as stack:
         stack.callback(stunnel.kill)
-        stack.enter_context(pacs).load([radiograph(1)])
+        stack.enter_context(pacs).load([with_pixels(picture(1, (700, 900)), **exam(1))])
         eventually(lambda: psutil.Process(stunnel.pid).net_connections())
         yield pacs
 
@@ -220,6 +222,24 @@ def test_a_careless_pacs_never_gives_a_row_another_patients_image(tmp_path, capl
     ]
     assert reasons(findings).keys() == {"A2", "A17"}
     assert TELLTALE not in caplog.text
+
+
+def test_a_connection_cut_in_mid_image_costs_only_a_second_try(pacs, tmp_path, monkeypatch):
+    pacs.load([with_pixels(picture(2, (700, 900)), **exam(2))])
+    labels, real, pieces = table(tmp_path / "t.csv", ["A2"]), wire._Wire._receive, []
+    _, expected = take(labels, tmp_path / "web", pacs=pacs.known_to(tmp_path / "web", "web"))
+
+    def receive(self, count):
+        pieces.extend([count] * (count > 100_000))
+        if len(pieces) == 2 and count > 100_000:
+            self._socket.shutdown(socket.SHUT_RDWR)
+            return bytearray(count // 2)
+        return real(self, count)
+
+    monkeypatch.setattr(wire._Wire, "_receive", receive)
+    _, cases = take(labels, tmp_path, pacs=pacs.known_to(tmp_path, "get"))
+    assert len(pieces) > 5
+    assert arrays(cases) == arrays(expected)
 
 
 def test_a_password_also_works_over_dimse(tmp_path):

@@ -16,7 +16,7 @@ from peerward_agent.imaging.pacs import dimse, web
 from peerward_agent.imaging.pacs import exam as exams
 from peerward_agent.imaging.reopen import reopen
 from peerward_protocol.errors import PeerwardError
-from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress
+from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress, with_pixels
 from tests.agent.imaging.exports import picture, study, write
 from tests.agent.pacs.exams import (
     TELLTALE,
@@ -35,7 +35,7 @@ from tests.sites import eventually
 pytestmark = pytest.mark.usefixtures("warm_decoders")
 each_way = pytest.mark.parametrize("way", WAYS)
 PLAIN = [f"A{number}" for number in range(100, 130)]
-VARIED = [f"A{number}" for number in (1, 2, 3, 4, 10, 11, 12, 13, 20, 21, 22, 24)]
+VARIED = [f"A{number}" for number in (1, 2, 3, 4, 10, 11, 12, 13, 20, 21, 22, 24, 25)]
 
 
 def images():
@@ -58,6 +58,7 @@ def images():
     yield radiograph(22, SpecificCharacterSet="ISO_IR 100", **names)
     yield radiograph(23, SpecificCharacterSet="ISO_IR 100", AccessionNumber="Ä-23")
     yield radiograph(24, SpecificCharacterSet="ISO_IR 192", PatientName=f"{TELLTALE}^山田=やまだ")
+    yield with_pixels(picture(25, (700, 900)), **exam(25))  # It takes several PDUs.
     yield report(30)
     yield radiograph(31, AccessionNumber="TWICE")
     yield radiograph(32, AccessionNumber="TWICE")
