@@ -2,9 +2,15 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+OPEN_FOR = 2.0 if sys.platform == "win32" else 0.0
 
 
 def flush(path: Path) -> None:
@@ -12,9 +18,19 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def once_closed(action: Callable[[], T]) -> T:
+    """Windows will not replace or delete a file that a reader or a virus scanner has open."""
+    deadline = time.monotonic() + OPEN_FOR
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.02)
+    return action()
+
+
 def move_into_place(source: Path, target: Path) -> None:
     flush(source)
-    source.replace(target)
+    once_closed(lambda: source.replace(target))
 
 
 @contextmanager

@@ -6,8 +6,13 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 from peerward_protocol.values import digest
+
+RESTORED = "restored"
+_IS_RESTORE = f'{{"time": "{"?" * 25}", "event": "{RESTORED}"*'
+_COLUMNS = "number, CAST(entry AS BLOB), CAST(hash AS BLOB)"
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,10 @@ class Entry:
     number: int
     text: bytes
     hash: bytes
+
+    @property
+    def id(self) -> str:
+        return digest(self.text)
 
     def follows(self, previous: bytes) -> bool:
         return self.hash == _link(previous, self.text)
@@ -39,9 +48,18 @@ class AuditTrail:
 
     def entries(self) -> Iterator[Entry]:
         """As bytes, since an edit may have left anything there."""
-        columns = "number, CAST(entry AS BLOB), CAST(hash AS BLOB)"
-        for row in self._db.execute(f"SELECT {columns} FROM audit ORDER BY number"):
+        for row in self._db.execute(f"SELECT {_COLUMNS} FROM audit ORDER BY number"):
             yield Entry(*row)
+
+    def restores(self) -> list[Entry]:
+        """The entries that `peerward restore` wrote, each straight after its backup's last."""
+        query = f"SELECT {_COLUMNS} FROM audit WHERE entry GLOB ? ORDER BY number"
+        return [Entry(*row) for row in self._db.execute(query, (_IS_RESTORE,))]
+
+    @cached_property
+    def last_restore(self) -> str | None:
+        """Its id. No restore happens under a running site."""
+        return next((entry.id for entry in reversed(self.restores())), None)
 
 
 def _link(previous: bytes, text: bytes) -> bytes:
