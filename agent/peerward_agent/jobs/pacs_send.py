@@ -1,14 +1,14 @@
 """Put a model's results into the PACS, beside the images that they are about."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
 
@@ -27,10 +27,12 @@ from peerward_agent.jobs.explain import UNLIKE, explain, unlike_training
 from peerward_agent.jobs.model_file import ModelFile
 from peerward_agent.jobs.pacs_scores import TOP_SLICES
 from peerward_agent.jobs.predict import open_network, predict
+from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 from peerward_protocol.values import digest
 
 _CASES_A_BATCH = 16
+_SENDING = "Sending results"
 
 
 class Sent(NamedTuple):
@@ -39,107 +41,102 @@ class Sent(NamedTuple):
     failed: list[Skipped]
 
 
+@dataclass
+class _Parcel:
+    index: int
+    case: Case
+    result: Result
+    number: int
+    """Among its exam's."""
+    lacking: Sequence[bool] = (True, True)
+    """Whether the PACS lacks the map, and the report."""
+
+
 def send_results(
     pacs: Path, model: ModelFile, cases: Cases, progress: Progress, finding: str | None = None
 ) -> Sent:
     """`cases` came from that PACS. The map shows `finding`, or else each case's prediction."""
-    about, network = model.about, open_network(model)
-    settings, version = about.settings, digest(f"{about.model_dump_json()} {finding}".encode())
-    said = about.calibration.apply(predict(network, cases, settings.multi_label, progress, True))
-    labels = [finding] * len(cases) if finding else said.leading()
-    unlike, outcome = unlike_training(network, cases), Sent([], [], [])
 
-    # Of a model that reads single slices, only those that gave the series its score.
-    by_original: dict[object, dict[int | None, int]] = {}
-    for at, case in enumerate(cases):
-        by_original.setdefault(case.files, {}).setdefault(case.slice_index, at)
-    chosen = []
-    for slices in by_original.values():
-        column = settings.classes.index(finding) if finding else None
-        best = sorted(
-            slices.values(),
-            key=lambda at: -_weight(said.probabilities[at], column, settings.classes),
-        )
-        chosen += best[:TOP_SLICES]
-    counts, numbers = Counter[str](), {}
-    for at in chosen:
-        counts[_image(cases[at]).study] += 1
-        numbers[at] = counts[_image(cases[at]).study]
+    def overall(step: str, done: int, total: int) -> None:
+        progress(step if step.startswith("Waiting") else _SENDING, start, len(new))
 
-    def lacking(session: Session, at: int) -> list[bool]:
-        exam = _image(cases[at]).study
-        uids = result_uids(version, exam, _identity(cases[at]))
-        return [not session.ask(partial(_holds, Target(exam, *pair))) for pair in uids]
-
-    def send(session: Session, item: tuple[int, bytes, str]) -> None:
-        at, png, shown = item
-        case, remarks = cases[at], [about.calibration.describe(settings)]
-        remarks += [f"This image {UNLIKE}"] if unlike[at] else []
-        remarks += (
-            [f"Of slice {case.slice_index + 1} alone."] if case.slice_index is not None else []
-        )
-        result = Result(
-            f"{settings.name}, model {about.model_id[:12]}",
-            version,
-            "|".join(
-                name for name, call in zip(settings.classes, said.calls[at], strict=True) if call
-            ),
-            dict(zip(settings.classes, said.probabilities[at].tolist(), strict=True)),
-            *(shown, remarks),
-        )
-        files = fetch_again(session, case.files[:1]).values()
-        with explained():
-            first = dicom.parse(BytesIO(*files), pixels=False)
-            made = as_dicom(
-                result,
-                Image.open(BytesIO(png)),
-                _sources(case, first),
-                _identity(case),
-                numbers[at],
-            )
-        for dataset, missing in zip(made, lacks[at], strict=True):
-            if missing:
-                session.ask(partial(_store, dataset))
-
-    lacks: dict[int, list[bool]] = {}
-    urgent = len(by_original) == 1
+    network, urgent = open_network(model), len({case.files for case in cases}) == 1
+    parcels = _parcels(model, network, cases, finding, progress)
     with Session(pacs, progress, urgent=urgent) as session:
-        for found in session.map("Looking for earlier results", partial(lacking, session), chosen):
-            # If the PACS cannot say, the UIDs still tell it that these are no new objects.
-            lacks |= {at: one if isinstance(one, list) else [True, True] for at, one in found}
-    outcome.there_already.extend(cases[at].image for at in chosen if not any(lacks[at]))
-    new = [at for at in chosen if any(lacks[at])]
+        for found in session.map(
+            "Looking for earlier results", partial(_lacking, session), parcels
+        ):
+            for parcel, lacking in found:
+                # If the PACS cannot say, the UIDs still tell it that these are no new objects.
+                parcel.lacking = parcel.lacking if isinstance(lacking, Unreadable) else lacking
+    new = [parcel for parcel in parcels if any(parcel.lacking)]
+    faults: dict[int, str] = {}
     for start in range(0, len(new), _CASES_A_BATCH):
         batch = new[start : start + _CASES_A_BATCH]
-
-        def overall(step: str, done: int, total: int, start: int = start) -> None:
-            progress(step if step.startswith("Waiting") else "Sending results", start, len(new))
-
-        maps = [
-            (batch[one.index], one.png(), f"Evidence for {one.label}")
-            for one in explain(network, cases.select(batch), overall, [labels[at] for at in batch])
-        ]
+        some, labels = cases.select(p.index for p in batch), [p.result.mapped for p in batch]
+        maps = [(batch[one.index], one.png()) for one in explain(network, some, overall, labels)]
+        # Only now, as `explain` retrieves too, and C-MOVE has one port.
         with Session(pacs, overall, urgent=urgent) as session:
-            for done in session.map("Sending results", partial(send, session), maps):
-                for (at, _, _), fault in done:
-                    if isinstance(fault, Unreadable):
-                        outcome.failed.append(Skipped(image=cases[at].image, reason=fault.reason))
-                    else:
-                        outcome.sent.append(cases[at].image)
-    return outcome
-
-
-def _weight(chances: NDArray[np.float64], column: int | None, classes: Sequence[str]) -> float:
-    if column is not None:
-        return float(chances[column])
-    return max(
-        (
-            float(p)
-            for p, name in zip(chances, classes, strict=True)
-            if word(name) not in NO_FINDING
-        ),
-        default=0,
+            for done in session.map(_SENDING, partial(_send, session), maps):
+                faults |= {parcel.index: fault.reason for (parcel, _), fault in done if fault}
+    return Sent(
+        [parcel.case.image for parcel in new if parcel.index not in faults],
+        [parcel.case.image for parcel in parcels if not any(parcel.lacking)],
+        [Skipped(image=cases[index].image, reason=faults[index]) for index in sorted(faults)],
     )
+
+
+def _parcels(
+    model: ModelFile, network: Network, cases: Cases, finding: str | None, progress: Progress
+) -> list[_Parcel]:
+    """Of a model that reads single slices, only those that give the series its score."""
+    about, classes = model.about, model.about.settings.classes
+    said = about.calibration.apply(
+        predict(network, cases, about.settings.multi_label, progress, True)
+    )
+    version = digest(f"{about.model_dump_json()} {finding}".encode())
+    findings = [name == finding if finding else word(name) not in NO_FINDING for name in classes]
+    scores = said.probabilities[:, findings].max(axis=1, initial=0)
+    by_original: defaultdict[object, dict[int | None, int]] = defaultdict(dict)
+    for at, case in enumerate(cases):
+        by_original[case.files].setdefault(case.slice_index, at)
+    leading, unlike = said.leading(), unlike_training(network, cases)
+    parcels, counts = [], Counter[str]()
+    for slices in by_original.values():
+        for at in sorted(slices.values(), key=lambda at: -scores[at])[:TOP_SLICES]:
+            case, remarks = cases[at], [about.calibration.describe(about.settings)]
+            if unlike[at]:
+                remarks.append(f"This image {UNLIKE}")
+            if case.slice_index is not None:
+                remarks.append(f"This is the result for slice {case.slice_index + 1} alone.")
+            result = Result(
+                model=f"{about.settings.name}, model {about.model_id[:12]}",
+                version=version,
+                prediction="|".join(compress(classes, said.calls[at])),
+                probabilities=dict(zip(classes, said.probabilities[at].tolist(), strict=True)),
+                mapped=finding or leading[at],
+                remarks=remarks,
+            )
+            counts[_image(case).study] += 1
+            parcels.append(_Parcel(at, case, result, counts[_image(case).study]))
+    return parcels
+
+
+def _lacking(session: Session, parcel: _Parcel) -> list[bool]:
+    exam = _image(parcel.case).study
+    uids = result_uids(parcel.result.version, exam, _identity(parcel.case))
+    return [not session.ask(partial(_holds, Target(exam, *pair))) for pair in uids]
+
+
+def _send(session: Session, item: tuple[_Parcel, bytes]) -> None:
+    parcel, png = item
+    [first] = fetch_again(session, parcel.case.files[:1]).values()
+    with explained():
+        sources = _sources(parcel.case, dicom.parse(BytesIO(first), pixels=False))
+        picture = Image.open(BytesIO(png))
+        made = as_dicom(parcel.result, picture, sources, _identity(parcel.case), parcel.number)
+    for dataset in compress(made, parcel.lacking):
+        session.ask(partial(_store, dataset))
 
 
 def _image(case: Case, at: int = 0) -> Target:

@@ -191,6 +191,16 @@ def test_results_are_valid_filed_with_their_exam_and_sent_once(
     assert not take(series, other, pacs=file)[1]
 
 
+def test_a_model_of_single_slices_sends_its_three_highest(pacs, tmp_path):
+    pacs.load(ct(80, StudyDate="20250101"))
+    model, file = untrained(ct_unit="slice"), pacs.known_to(tmp_path, "get")
+    labels = table(tmp_path / "t.csv", ["A80"])
+    slices, _ = read_inputs([labels], model.about.settings, tmp_path, silent, pacs=file)
+    highest = {slices[int(at)].image for at in np.argsort(chances(model, slices))[-3:]}
+    assert set(send_results(file, model, slices, silent).sent) == highest
+    assert len(files_of(pacs, "A80")) == len(slices) + 2 * 3
+
+
 def test_the_commands_search_send_and_explain(pacs, model, tmp_path):
     pacs.load([radiograph(number, StudyDate="20260101") for number in (90, 91)])
     path, out, home = tmp_path / "m.safetensors", tmp_path / "w.csv", ("--home", tmp_path / "home")

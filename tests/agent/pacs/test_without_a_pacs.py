@@ -166,3 +166,8 @@ def test_a_pacs_that_refuses_every_query_is_not_asked_for_ever():
 
     with pytest.raises(PeerwardError, match="refuses to list"):
         list_by(ask, FIRST, LAST, ["CT"])
+
+
+def test_a_silent_cap_is_reported_even_if_nothing_proves_it():
+    found, _ = listed([exam(n, 4, "000000") for n in range(80)], 50, says_so=False)
+    assert found.incomplete == [date(2024, 1, 5)]

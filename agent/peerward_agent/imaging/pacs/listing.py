@@ -12,6 +12,8 @@ from peerward_protocol.errors import PeerwardError
 DATE, TIME, DESCRIPTION = "StudyDate", "StudyTime", "StudyDescription"
 _WANTED = STUDY, ACCESSION, PATIENT, EXAM_SIZE, DATE, TIME, DESCRIPTION
 _DAYS_A_QUERY = 32
+_LIKELY_CAP = 20
+"""A longest answer that cannot be split may be just complete. From this length, we say so."""
 _LAST_SECOND = 24 * 3600 - 1
 
 
@@ -108,7 +110,7 @@ def list_by(
         for (kind, span), halves in halved.items()
         for uids, capped in [answers[kind, span]]
         if span.first == span.last
-        and (capped or (has_cap and len(uids) == longest))
+        and (capped or (len(uids) == longest and (has_cap or longest >= _LIKELY_CAP)))
         and (not halves or any(not exams.get(uid, {}).get(TIME) for uid in uids))
     }
     days = Span(first, last).keys[DATE].split("-")

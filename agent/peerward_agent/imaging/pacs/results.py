@@ -31,8 +31,8 @@ class Result(NamedTuple):
     """Differs whenever the same image could get another result."""
     prediction: str
     probabilities: Mapping[str, float]
-    shown: str
-    """What the map shows."""
+    mapped: str
+    """The class that the map shows the evidence for."""
     remarks: Sequence[str]
 
 
@@ -70,7 +70,7 @@ def as_dicom(
     # The map may be of a lateral view or of several slices, so it claims no orientation.
     capture.PatientOrientation, capture.Laterality = [], ""
     capture.ConversionType, capture.BurnedInAnnotation = "WSD", "YES"
-    capture.ImageComments = f"{NOTICE}. {result.shown}. {result.model}"
+    capture.ImageComments = f"{NOTICE}. Evidence for {result.mapped}. {result.model}"
     capture.SourceImageSequence = [_reference(source) for source in evidence]
     report = sr.ComprehensiveSR(
         evidence,
@@ -116,7 +116,7 @@ def _reference(source: Dataset) -> Dataset:
 def _captioned(picture: Image.Image, result: Result) -> Image.Image:
     """A picture gets exported and printed without its header."""
     size = max(11, picture.width // 45)
-    width, lines = max(picture.width, 24 * size), f"{NOTICE}\n{result.shown}"
+    width, lines = max(picture.width, 24 * size), f"{NOTICE}\nEvidence for {result.mapped}"
     sheet = Image.new("RGB", (width, picture.height + 3 * size))
     sheet.paste(picture, ((width - picture.width) // 2, 0))
     ImageDraw.Draw(sheet).text((size // 2, picture.height + size // 4), lines, font_size=size)
