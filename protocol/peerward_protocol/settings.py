@@ -32,8 +32,9 @@ class ModelSettings(Value):
 
 
 class HeadSettings(Value):
-    reads: Literal["last", "blocks"] = Field(
-        "last", description='The backbone\'s "last" features, or four "blocks" of a transformer.'
+    reads: Literal["last", "blocks", "texture"] = Field(
+        "last",
+        description='The backbone\'s "last" features, or a transformer\'s "blocks" or "texture".',
     )
     scaling: Literal["none", "min-max"] = Field(
         "none", description='"min-max" scales each image\'s features to run from 0 to 1.'

@@ -1,6 +1,7 @@
 """A timm network without its classifier, and the features that it gives an image."""
 
 import difflib
+import math
 from typing import Any
 
 import safetensors
@@ -13,19 +14,18 @@ from torch import Tensor, nn
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 
-BLOCKS_READ = 4
-
 
 def make_backbone(settings: StudySettings, pretrained: bool | str) -> tuple[Any, int]:
     """The network, and how many features it gives an image."""
     module = _create(settings, pretrained)
-    if settings.head.reads == "blocks":
+    if (reads := settings.head.reads) != "last":
         if not isinstance(module, VisionTransformer):
             raise InputError(
-                f'head.reads = "blocks" needs a plain vision transformer, which'
+                f'head.reads = "{reads}" needs a plain vision transformer, which'
                 f' {settings.model.backbone} is not. Set head.reads = "last".'
             )
-        return module, len(_blocks(module)) * (1 + module.has_class_token) * module.embed_dim
+        parts = len(_SUMMARIES[reads]) + module.has_class_token
+        return module, len(_blocks(module, reads)) * parts * module.embed_dim
     if isinstance(module, VGG) and settings.head.hidden:
         # The head's hidden layer stands in for VGG's own two, which are nine tenths of its size.
         module.add_module("pre_logits", nn.Identity())
@@ -33,29 +33,54 @@ def make_backbone(settings: StudySettings, pretrained: bool | str) -> tuple[Any,
     return module, module.head_hidden_size
 
 
-def block_features(module: Any, inputs: Tensor) -> Tensor:
-    """The class token and the mean patch, at each quarter of a transformer's depth.
+def block_features(module: Any, inputs: Tensor, reads: str) -> Tensor:
+    """Summaries of the patches, and then the class token, from several blocks of a transformer.
 
     The last block has specialised in photographs. The earlier ones still hold the lungs' texture.
     """
     read = module.forward_intermediates(
         inputs,
-        _blocks(module),
+        _blocks(module, reads),
         return_prefix_tokens=True,
         norm=True,
         output_fmt="NLC",
         intermediates_only=True,
         output_dict=True,
     )
-    parts = [patches.float().mean(1) for patches in read["image_intermediates"]]
+    parts = [
+        summary(patches.float())
+        for patches in read["image_intermediates"]
+        for summary in _SUMMARIES[reads]
+    ]
     if module.has_class_token:
         parts += [tokens[:, 0].float() for tokens in read["image_intermediates_prefix"]]
     return torch.cat(parts, dim=1)
 
 
-def _blocks(module: Any) -> list[int]:
-    depth = len(module.blocks)
-    return sorted({(depth * (step + 1) - 1) // BLOCKS_READ for step in range(BLOCKS_READ)})
+def _mean(patches: Tensor) -> Tensor:
+    return patches.mean(1)
+
+
+def _spread(patches: Tensor) -> Tensor:
+    """A finding covers few patches, so it moves their spread more than their mean."""
+    # The root of zero, which a blank slice can give, would have no gradient.
+    return ((patches - patches.mean(1, keepdim=True)).square().mean(1) + 1e-6).sqrt()
+
+
+def _central_spread(patches: Tensor) -> Tensor:
+    """In the middle half of each side, away from markers, arms and the edge of the field."""
+    side = math.isqrt(patches.shape[1])
+    middle = slice(side // 4, side - side // 4)
+    return _spread(patches.unflatten(1, (side, side))[:, middle, middle].flatten(1, 2))
+
+
+_SUMMARIES = {"blocks": [_mean], "texture": [_spread, _central_spread]}
+
+
+def _blocks(module: Any, reads: str) -> list[int]:
+    """The last of each quarter of the depth. The first quarter's adds nothing to the texture."""
+    quarters = (1, 2, 3, 4) if reads == "blocks" else (2, 3, 4)
+    return sorted({(len(module.blocks) * quarter - 1) // 4 for quarter in quarters})
 
 
 def _create(settings: StudySettings, pretrained: bool | str) -> Any:

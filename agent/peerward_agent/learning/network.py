@@ -130,8 +130,8 @@ class Network:
         return scale(self.settings.head, self.backbone.forward_head(maps, pre_logits=True))
 
     def image_features(self, images: Tensor) -> Tensor:
-        if self.settings.head.reads == "blocks":
-            return scale(self.settings.head, block_features(self.backbone, self.inputs(images)))
+        if (head := self.settings.head).reads != "last":
+            return scale(head, block_features(self.backbone, self.inputs(images), head.reads))
         return self.pool(self.backbone.forward_features(self.inputs(images)))
 
     def features(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
