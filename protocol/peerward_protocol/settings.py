@@ -15,6 +15,7 @@ from peerward_protocol.values import Name, Value
 Backbone = Annotated[
     str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_.\-]+$", max_length=128)
 ]
+GENTLE_BELOW = 5e-4
 
 
 class ModelSettings(Value):
@@ -39,8 +40,9 @@ class HeadSettings(Value):
     scaling: Literal["none", "min-max"] = Field(
         "none", description='"min-max" scales each image\'s features to run from 0 to 1.'
     )
-    batch_norm: Literal["none", "features", "both"] = Field(
-        "none", description='On the "features", or on "both" them and the hidden layer.'
+    batch_norm: Literal["none", "features", "running", "both"] = Field(
+        "none",
+        description='On the "features", on them by "running" statistics, or on "both" layers.',
     )
     hidden: int = Field(0, ge=0, le=16_384, description="A hidden layer's width, or 0 for none.")
     dropout: float = Field(0.0, ge=0, lt=1, description="The share dropped before the last layer.")
@@ -57,6 +59,9 @@ class TrainingSettings(Value):
     smote: bool = Field(
         False, description="Even out the classes with made-up training features (SMOTE)."
     )
+    label_smoothing: float = Field(
+        0.0, ge=0, le=0.5, description="The share of each label given over to the other classes."
+    )
     proximal: float = Field(
         0.0, ge=0, le=1000, description="FedProx: how hard a site is held near the shared model."
     )
@@ -67,6 +72,11 @@ class TrainingSettings(Value):
     seed: int = Field(
         0, ge=0, lt=2**32, description="Fixes the first model, the batches and the augmentation."
     )
+
+    @property
+    def gentle(self) -> bool:
+        """Whether each step is so small that whatever else moves a weight can drown it."""
+        return self.learning_rate < GENTLE_BELOW
 
 
 class StudySettings(Value):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tomlkit
 
-from tests.benchmarks.volumes import write_cohort
+from tests.benchmarks.volumes import SIDE, write_cohort
 
 SIX = ["covid", "mass", "normal", "pneumonia", "pneumothorax", "tuberculosis"]
 # What differs from the recipe: weights that could be had, and fewer rounds where all of the
@@ -30,7 +30,11 @@ CHANGES = {
         "model": {"backbone": "densenet121.tv_in1k"},
         "exchange": {"only_if_improved": False},
     },
-    "ct-prognosis": {"training": {"rounds": 3}},
+    "ct-prognosis": {
+        "model": {"image_size": SIDE},
+        "training": {"rounds": 3},
+        "privacy": {"level": "none"},
+    },
     "pneumothorax": {"model": {"backbone": "resnet50.a1_in1k"}},
 }
 DEALT_OUT = {

@@ -16,8 +16,10 @@ MOST_REPEATS = 8
 
 
 class ClassMix:
-    def __init__(self, targets: NDArray[np.float32], multi_label: bool) -> None:
-        self._multi_label = multi_label
+    def __init__(
+        self, targets: NDArray[np.float32], multi_label: bool, smoothing: float = 0
+    ) -> None:
+        self._multi_label, self._smoothing = multi_label, smoothing
         positive = (targets == 1).sum(axis=0)
         if multi_label:
             self._draws = np.ones(len(targets))
@@ -29,6 +31,10 @@ class ClassMix:
             # A class that the site never sees gets next to no push, up or down.
             adjustment = np.log((drawn + 0.01) / len(targets))
         self.adjustment = adjustment.astype(np.float32)
+        # Smoothing goes towards the site's own mix, which the adjustment already predicts. Towards
+        # an even one, it would teach the shared model whichever classes this site lacks.
+        odds = torch.from_numpy(self.adjustment)
+        self._usual = odds.sigmoid() if multi_label else odds.softmax(0)
 
     def epoch(self, rng: np.random.Generator) -> NDArray[np.intp]:
         """As many draws as there are cases. Each is drawn within one of its due number of times."""
@@ -39,6 +45,8 @@ class ClassMix:
 
     def loss(self, adjusted: Tensor, targets: Tensor) -> Tensor:
         """Summed over cases. A finding that is not known for a case is left out."""
+        if self._smoothing:
+            targets = targets.lerp(self._usual.to(targets.device), self._smoothing)
         if not self._multi_label:
             return functional.cross_entropy(adjusted, targets, reduction="sum")
         known = torch.logical_not(targets.isnan()).float()

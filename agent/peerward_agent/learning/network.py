@@ -38,6 +38,10 @@ class Network:
         if settings.model.train == "lora":
             add_adapters(self.module, settings.model)
         self.head = make_head(settings.head, self.width, len(settings.classes))
+        if pretrained and settings.training.gentle:
+            # A random last layer would outweigh thousands of such steps, and mislead the backbone.
+            for parameter in self.head.get_submodule("out").parameters():
+                nn.init.zeros_(parameter)
         self.centring = None
         if settings.privacy.private and settings.head.batch_norm != "none":
             self.head.norm = self.centring = Centring(self.width)

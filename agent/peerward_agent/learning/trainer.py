@@ -56,7 +56,7 @@ def train(
     if not settings.privacy.private:
         network.profile.copy_(likeness.profile(cases))
     targets = examples.targets
-    mix = ClassMix(targets, settings.multi_label)
+    mix = ClassMix(targets, settings.multi_label, training.label_smoothing)
     adjustment = batches.to_device(mix.adjustment, device)
     optimiser = Optimiser(network, training)
     scaler = torch.GradScaler(device.type, 2.0**10, enabled=hardware.precision == torch.float16)

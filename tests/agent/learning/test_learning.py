@@ -113,10 +113,11 @@ def test_an_epoch_evens_out_the_classes_without_wearing_rare_cases_out():
         np.testing.assert_allclose(np.exp(mix.adjustment) * len(targets), drawn, atol=0.02)
 
 
+@pytest.mark.parametrize("smoothing", [0, 0.2])
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_a_model_that_sees_nothing_learns_nothing_of_the_sites_class_mix(multi_label):
+def test_a_model_that_sees_nothing_learns_nothing_of_the_sites_class_mix(multi_label, smoothing):
     targets = one_hot(900, 90, 10)
-    mix, rng = ClassMix(targets, multi_label), np.random.default_rng(0)
+    mix, rng = ClassMix(targets, multi_label, smoothing), np.random.default_rng(0)
     drawn = torch.from_numpy(targets[np.concatenate([mix.epoch(rng) for _ in range(20)])])
     logits = torch.zeros(3, requires_grad=True)
     adjusted = (logits + torch.from_numpy(mix.adjustment)).expand(len(drawn), 3)
@@ -124,11 +125,12 @@ def test_a_model_that_sees_nothing_learns_nothing_of_the_sites_class_mix(multi_l
     assert logits.grad.abs().max() < 0.003
 
 
-def test_a_finding_that_is_not_labelled_has_no_gradient():
+@pytest.mark.parametrize(("smoothing", "pull"), [(0, 0.25), (0.2, 0.2)])
+def test_a_finding_that_is_not_labelled_has_no_gradient(smoothing, pull):
     targets = np.array([[1, np.nan], [0, np.nan]], np.float32)
     logits = torch.zeros(2, 2, requires_grad=True)
-    ClassMix(targets, multi_label=True).loss(logits, torch.from_numpy(targets)).backward()
-    assert logits.grad.tolist() == [[-0.25, 0], [0.25, 0]]
+    ClassMix(targets, True, smoothing).loss(logits, torch.from_numpy(targets)).backward()
+    np.testing.assert_allclose(logits.grad, [[-pull, 0], [pull, 0]], rtol=1e-6)
 
 
 def test_a_volumes_features_are_averaged_before_a_head_that_is_not_linear():

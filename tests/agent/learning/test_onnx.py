@@ -18,6 +18,7 @@ from peerward_protocol.errors import InputError
 from tests.agent.learning.studies import PLAIN, study
 
 HEAD = {"scaling": "min-max", "batch_norm": "both", "hidden": 8, "dropout": 0.3}
+TEXTURE = {"reads": "texture", "batch_norm": "running"}
 
 
 def about(settings, **more):
@@ -29,6 +30,7 @@ def about(settings, **more):
     [
         (study(train="lora", head=HEAD), "single-label"),
         (study("test_vit", train="head", head={"reads": "blocks"}), "multi-label"),
+        (study("test_vit", train="head", head=TEXTURE), "single-label"),
     ],
 )
 def test_onnxruntime_gives_the_same_probabilities(settings, task, cases, tmp_path, capfd):

@@ -4,13 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
 import torch
+from sklearn.metrics import roc_auc_score
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.first_model import first_network, make_first_model
 from peerward_agent.jobs.requests import MakeFirstModel, TrainRound
 from peerward_agent.jobs.train import train_apart, train_round
 from peerward_agent.learning.features import Features
+from peerward_agent.learning.head import RunningNorm
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.rates import rectification
@@ -24,6 +28,7 @@ from peerward_protocol.plan import Plan
 from tests.agent.learning.studies import PLAIN, study
 
 DEEP_HEAD = {"batch_norm": "both", "hidden": 11, "dropout": 0.1, "scaling": "min-max"}
+TEXTURE = {"reads": "texture", "batch_norm": "running"}
 FIRST = range(1, 2)
 
 
@@ -48,6 +53,7 @@ def as_volumes(cases, slices):
     [
         study(train="head", head=DEEP_HEAD, optimiser="adam", smote=True),
         study("test_vit", train="head", head={"reads": "blocks"}),
+        study("test_vit", train="head", head=TEXTURE, label_smoothing=0.1),
         study(train="lora", head=DEEP_HEAD, optimiser="radam"),
         study("test_vit", train="lora", proximal=0.1),
     ],
@@ -75,6 +81,41 @@ def test_adapters_start_as_no_change_and_then_move_the_features(cases):
     assert torch.equal(adapted.image_features(images), plain.image_features(images))
     train(adapted, cases, settings, FIRST, PLAIN, silent)
     assert not torch.allclose(adapted.image_features(images), plain.image_features(images))
+
+
+def test_texture_is_the_spread_of_all_patches_and_of_the_middle_ones():
+    network = first_network(study("test_vit", size=128, train="head", head=TEXTURE))
+    images = torch.rand(2, 1, 128, 128)
+    network.module.eval()
+    tokens = network.backbone.forward_features(network.inputs(images))
+    patches = tokens[:, 1:].unflatten(1, (8, 8))
+    parts = network.image_features(images).unflatten(1, (9, -1))
+    for part, region in (4, patches), (5, patches[:, 2:6, 2:6]):
+        torch.testing.assert_close(
+            parts[:, part], region.std((1, 2), correction=0), atol=1e-3, rtol=0
+        )
+    torch.testing.assert_close(parts[:, 8], tokens[:, 0])
+
+
+def test_running_statistics_start_at_the_first_batch_and_leave_a_sites_offset_in():
+    torch.manual_seed(0)
+    norm, features = RunningNorm(3), 50 + 4 * torch.randn(256, 3)
+    first = norm(features).detach()
+    np.testing.assert_allclose([first.mean(), first.std()], [0, 1], atol=0.01)
+    elsewhere = norm(features + 4).detach()
+    assert elsewhere.mean() > 0.8
+    assert torch.equal(elsewhere, norm.eval()(features + 4))
+
+
+def test_at_a_low_rate_what_is_learned_is_not_drowned_by_the_first_head(cases, tmp_path):
+    torch.manual_seed(0)
+    file = str(tmp_path / "weights.safetensors")
+    safetensors.torch.save_file(timm.create_model("test_resnet").state_dict(), file)
+    for seed in range(3):
+        head = {"batch_norm": "running"}
+        settings = study(pretrained=file, train="head", head=head, learning_rate=1e-5, seed=seed)
+        chances = probabilities(train_apart(settings, cases, silent), cases, False, PLAIN, silent)
+        assert roc_auc_score(cases.targets, chances) > 0.75
 
 
 def test_features_are_computed_once_for_every_head_on_that_backbone(cases):
