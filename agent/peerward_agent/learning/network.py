@@ -39,7 +39,7 @@ class Network:
             add_adapters(self.module, settings.model)
         self.head = make_head(settings.head, self.width, len(settings.classes))
         if pretrained and settings.training.gentle:
-            # A random last layer would outweigh thousands of such steps, and mislead the backbone.
+            # A random last layer would outweigh what many such steps learn.
             for parameter in self.head.get_submodule("out").parameters():
                 nn.init.zeros_(parameter)
         self.centring = None
