@@ -113,7 +113,8 @@ def aucs(sites, test, out, privacy, seeds=3, **tables):
 def curve(data, out):
     sites = [read(data, f"skewed-{n}", out) for n in "123"]
     test = read(data, "skewed-test", out)
-    plain = aucs(sites, test, out, NONE)
+    # At the rate that suits it best on held-out cases: the recipe's is for clipped gradients.
+    plain = aucs(sites, test, out, NONE, training={"learning_rate": 5e-4})
     plot(plain, [aucs(sites, test, out, {"epsilon": e}) for e in EPSILONS], out / "epsilon.svg")
 
 
