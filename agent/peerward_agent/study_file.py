@@ -1,5 +1,6 @@
 """Reading and writing study files."""
 
+import codecs
 import difflib
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ def read_study_file(path: Path) -> StudySettings:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over 1 MiB, so it is not a study file.")
-        text = path.read_text(encoding="utf-8-sig")
+        wide = path.read_bytes().startswith(codecs.BOM_UTF16_LE)  # as Windows PowerShell's > writes
+        text = path.read_text(encoding="utf-16" if wide else "utf-8-sig")
         table = tomlkit.parse(text).unwrap()
     except OSError as error:
         raise InputError(f"Cannot read the study file {path}: {error.strerror}.") from error

@@ -1,6 +1,7 @@
 """Invitations: a code for one use, and the inviter's answer to whoever presents it."""
 
 import base64
+import re
 import zlib
 from collections.abc import Mapping
 from typing import Annotated, cast
@@ -44,7 +45,10 @@ class Invitation(Value):
 
     @classmethod
     def from_code(cls, code: str) -> "Invitation":
-        text = "".join(code.split()).lower().removeprefix(_PREFIX)
+        text = "".join(code.split()).lower()
+        if re.match(r"pw[2-9]", text):
+            raise InputError("This invitation is from a newer Peerward. Upgrade it here.")
+        text = text.removeprefix(_PREFIX)
         try:
             data = base64.b32decode(text + "=" * (-len(text) % 8), casefold=True)
             if _checksum(data[:-4]) != data[-4:]:

@@ -10,6 +10,8 @@ from peerward_protocol.plan import MAX_SITES
 from peerward_protocol.values import BlobId, Count, Hex32, SiteId, StudyId, Value
 
 VERSION = 1
+"""The first byte of every message, in every version."""
+OTHER_VERSION = "it speaks version"
 CHUNK = 1 << 20
 
 Scope = Annotated[str, Field(max_length=80)]
@@ -90,7 +92,11 @@ def encode(message: Message) -> bytes:
 
 
 def decode(data: bytes) -> Message:
-    if data[:1] != bytes([VERSION]):
-        raise PeerError("it speaks another version of the protocol; both must upgrade to the same")
+    if data and data[0] != VERSION:
+        older = "it" if data[0] < VERSION else "this site"
+        raise PeerError(
+            f"{OTHER_VERSION} {data[0]} of the protocol and this site version {VERSION},"
+            f" so {older} must upgrade Peerward"
+        )
     message: Message = wire.unpack(_AnyMessage, data[1:])
     return message

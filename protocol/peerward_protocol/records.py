@@ -143,6 +143,8 @@ class AuditHead(Value):
     study: StudyId
     entries: Count = Field(ge=1)
     head: Hex32
+    restore: Hex32 | None = None
+    """The trail's entry for its latest restore, which cannot excuse the loss of this head."""
 
 
 class Presence(Value):

@@ -70,8 +70,9 @@ def test_tables_whose_keys_are_all_commented_out_change_nothing(read):
 
 def test_a_file_from_notepad_reads_the_same(read):
     assert read(LEAST.replace("\n", "\r\n"), "utf-8-sig") == DEFAULTS
+    assert read(LEAST, "utf-16") == DEFAULTS, "as Windows PowerShell redirects"
     with pytest.raises(InputError, match="UTF-8"):
-        read(LEAST, "utf-16")
+        read(f"# H\N{LATIN SMALL LETTER O WITH CIRCUMFLEX}pital\n{LEAST}", "cp1252")
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ def verdict_in_words(found: dict[str, Any]) -> list[str]:
         f"The trail's {found['entries']:,} entries are intact."
     ]
     if found["intact"]:
+        lines += found["restores"]
         lines += [f"{p} vouches for entries 1 to {n:,}." for p, n in found["confirmed"].items()]
         if not found["confirmed"]:
             lines.append(
@@ -63,6 +64,8 @@ def _deed(entry: dict[str, Any]) -> str:
             return f"Sent the update of round {entry['round']} by {site}"
         case "sent":
             return f"Sent the {entry['what']} {entry['blob'][:12]}"
+        case "restored":
+            return f"{site} was restored from a backup of {entry['backup']}"
         case "excluded":
             return f"{site} excluded patients: {entry['patients']}"
     return f"{site} {event}"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from peerward_agent.files import replacing
+from peerward_agent.files import once_closed, replacing
 from peerward_protocol.values import CurveKey, Hex32, Value
 
 
@@ -37,11 +37,11 @@ def announce(home: Path, doorway: Doorway) -> None:
 
 
 def withdraw(home: Path) -> None:
-    (home / "control.json").unlink(missing_ok=True)
+    once_closed(lambda: (home / "control.json").unlink(missing_ok=True))
 
 
 def find(home: Path) -> Doorway | None:
     try:
-        return Doorway.model_validate_json((home / "control.json").read_bytes())
+        return Doorway.model_validate_json(once_closed((home / "control.json").read_bytes))
     except FileNotFoundError:
         return None

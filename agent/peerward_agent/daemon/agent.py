@@ -132,8 +132,13 @@ class Agent:
 
     def on_message(self, key: CurveKey, data: bytes) -> None:
         """The handshake checked the key only once, so every message is checked again."""
+        same_version = data[0] == messages.VERSION
         if peer := self.roster.site_of(key):
+            if same_version and self.complaints.get(peer, "").startswith(messages.OTHER_VERSION):
+                del self.complaints[peer]
             self.feed(events.Received(peer, data))
+        elif not same_version and self.links:
+            self.links.send(key, bytes([messages.VERSION]))  # all that the joiner can read
         elif len(data) <= MAX_JOIN:
             with suppress(PeerError):
                 if isinstance(message := messages.decode(data), messages.Join):

@@ -87,7 +87,8 @@ class Auditor:
                 self._unsigned.remove(study.id)
                 self._signed_at[study.id] = now
                 entries, head = self._db.audit.head()
-                return AuditHead(study=study.id, entries=entries, head=head)
+                restore = self._db.audit.last_restore
+                return AuditHead(study=study.id, entries=entries, head=head, restore=restore)
         return None
 
     def named(self, site: SiteId) -> dict[str, str | None]:

@@ -128,6 +128,8 @@ class StudyWork:
         def progress(step: str, done: int, total: int) -> None:
             self.activity[study] = {"step": step, "done": done, "total": total}
 
+        if not self._home.cases(study).exists():
+            raise PeerwardError("Give the data again, with `peerward study approve --data`.")
         try:
             noise = await self.budget.allow(self._ledger.studies[study], order.round, progress)
         except SpentError:

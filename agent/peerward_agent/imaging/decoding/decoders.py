@@ -20,6 +20,7 @@ from typing import Any, Self, TypeVar
 
 from peerward_agent.imaging import limits
 from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.startup import take_standard_input
 from peerward_protocol.errors import PeerwardError
 
 Item = TypeVar("Item")
@@ -192,14 +193,14 @@ class _Decoder:
 
 def serve() -> None:
     """A decoder's main loop. Requests come only from the parent, over its own pipe."""
-    answers = os.fdopen(os.dup(1), "wb")
+    asked, answers = os.fdopen(take_standard_input(), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(pickle.load(asked))
         finally:
             os._exit(0)
 
