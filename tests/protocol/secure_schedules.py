@@ -28,6 +28,10 @@ class SecureSchedule(Schedule):
         """A site that has forgotten its votes is as good as a liar, and four sites stand one."""
         return self.restored <= {node} and super().restore(node)
 
+    def vanish(self, node):
+        """Where others abstain, a sum may need this site, and is then rightly waited for."""
+        return "abstained" not in self.fine and super().vanish(node)
+
     def loses_a_result(self, node, spared):
         """Nor the last copy of any round's model, or of a delta in a set that was signed."""
         named = filter(None, map(self.exposure.updates.get, self.exposure.named))

@@ -117,6 +117,18 @@ def test_three_sites_wait_for_the_third_and_say_so(step):
     assert check_exposure(net) == 4
 
 
+def test_rounds_are_not_used_up_while_an_absent_site_could_make_the_sum_large_enough():
+    net = secure(5)
+    net.run(rounds=1)
+    net["d"].improved = lambda number: False
+    net["e"].crash()
+    net.wait(200)
+    assert net.describe() == dict.fromkeys("abcd", ("waiting", 2, ["e"]))
+    net["e"].start()
+    net.finish()
+    assert mixed_sites(net, net["a"], 4) == set("abce")
+
+
 def test_a_site_that_cannot_train_uses_up_no_rounds():
     net = secure(3)
     net.run(rounds=1)

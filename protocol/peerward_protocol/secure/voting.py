@@ -82,7 +82,7 @@ class Voting:
                 holders = tally.sets[updates] & self._gathering.live()
                 if holders and not any(map(self._supply.despairs_of, chosen.updates)):
                     return {u.author for u in chosen.updates} - turnout.present
-        if turnout.expected:
+        if turnout.expected and len(turnout.updates) + len(turnout.expected) >= footing.threshold:
             return set(turnout.expected)
         if tally.sum_of(updates := derivation_of(turnout.updates), study.updates):
             self._sign(Survivors(study=study.id, round=number, updates=updates))
