@@ -8,7 +8,7 @@ from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.errors import InputError
 from peerward_protocol.privacy_settings import smallest_sum
 from peerward_protocol.records import Approval, Update
-from peerward_protocol.secure.records import Shares, Survivors
+from peerward_protocol.secure.records import Shares, Survivors, Void
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Site
 from tests.protocol.exposure import Exposure
@@ -315,6 +315,51 @@ def test_false_shares_are_passed_over_or_else_void_the_round(sites, monkeypatch)
     assert set(net["b"].outcomes[2].values()) == {"void" if sites == 3 else "mixed"}
     assert set(net["b"].outcomes[3].values()) == {"mixed"}
     assert len(net.model_ids()) == 1
+
+
+def test_a_site_that_spoils_a_sum_cannot_have_it_tried_again_without_another():
+    net = secure(5)
+    net.run(rounds=1)
+    net["e"].tamper_masked = lambda blob: blob[8:] + blob[:8]
+    net.run(rounds=1)
+    net["e"].tamper_masked = lambda blob: blob
+    net["d"].crash()
+    net.wait(100)
+    without_d = sorted(update.id for update in net["e"].study.rounds[3].values())
+    assert len(without_d) == 4
+    net["e"].say(Survivors(study=net.study, round=3, updates=without_d))
+    net.wait(100)
+    assert not net["a"].study.tally(3).released
+    assert net.describe()["a"] == ("waiting", 3, ["d"])
+    net["d"].start()
+    net.finish()
+    assert net["a"].outcomes[4] == dict.fromkeys("abcde", "mixed")
+
+
+def test_a_site_that_gave_shares_of_a_void_round_signs_no_retry_with_other_sites():
+    """As if site d had voted both ways, and so knew the sum."""
+    net = secure(4)
+    net.run(rounds=1)
+    a, b, c, d = net
+
+    def void_it():
+        for node in a, c, d:
+            node.say(Void(study=net.study, round=2))
+        a.crash()
+
+    for node in a, c, d:
+        node.rounds._voting._release = lambda chosen: None
+    when_signing(b, "shares", 2, void_it)
+    net.until(lambda: not a.site)
+    net.wait(200)
+    for node in c, d:
+        del node.rounds._voting._release
+    assert set(b.outcomes[2].values()) == {"void"}
+    assert net.describe()["b"] == ("waiting", 3, ["a"])
+    assert not b.study.tally(3).sets
+    a.start()
+    net.finish()
+    assert b.outcomes[4] == dict.fromkeys("abcd", "mixed")
 
 
 def test_an_unmasked_delta_is_not_served_even_to_a_peer_that_knows_its_hash():

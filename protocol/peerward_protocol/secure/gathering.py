@@ -41,16 +41,18 @@ class SecureGathering(Gathering):
             return partners, sorted(expected or silent)
         return partners, sorted(site for site in expected if self._in_time(site, used))
 
-    def survivors(self, number: int, footing: Footing, own_to_come: bool) -> Turnout:
+    def survivors(
+        self, number: int, footing: Footing, own_to_come: bool, among: set[SiteId], fewest: int
+    ) -> Turnout:
         """The masked deltas that are here. No time limit holds while they are too few."""
         study, attendance, tally = self._study, self._attendance, self._study.tally(number)
         updates: list[Record[Update]] = []
         coming, arriving = set(), set()
-        for site in sorted(self.circle(number, footing)):
+        for site in sorted(self.circle(number, footing) & among):
             update = study.rounds[number].get(site)
             if update is None or (partners := tally.partners(update)) is None:
                 due = own_to_come if site == self._me else attendance.expected(site, number)
-                coming |= {site} if due and site in study.trainers else set()
+                coming |= {site} if due else set()
             elif update.id in study.faults or not partners:
                 continue
             elif self._supply.has_delta(update):
@@ -59,6 +61,6 @@ class SecureGathering(Gathering):
                 arriving.add(site)
             elif site != self._me and attendance.offers(site, number):
                 coming.add(site)
-        used, enough = self.time_used(number), len(updates) >= footing.threshold
+        used, enough = self.time_used(number), len(updates) >= fewest
         expected = {site for site in coming if not enough or self._in_time(site, used)} | arriving
         return Turnout(updates, {update.author for update in updates}, sorted(expected))

@@ -14,6 +14,7 @@ from peerward_protocol.identity import CurveKeys
 from peerward_protocol.records import Publish
 from peerward_protocol.secure.gathering import SecureGathering
 from peerward_protocol.secure.records import Footing, Shares, Survivors, Void
+from peerward_protocol.secure.retry import retry_of
 from peerward_protocol.secure.sharing import unseal
 from peerward_protocol.secure.supply import SecureSupply
 from peerward_protocol.secure.tally import Sum
@@ -71,25 +72,29 @@ class Voting:
 
     def _choose(self, number: int, footing: Footing, due: bool, able: set[SiteId]) -> set[SiteId]:
         study, tally = self._study, self._study.tally(number)
-        turnout = self._gathering.survivors(number, footing, due)
+        retry = retry_of(study, number, footing.base)
+        willing, fewest = study.trainers - study.abstained[number], study.needed
+        if retry.bound and len(able - retry.bound) < study.needed:
+            willing, fewest = willing & retry.sites, len(retry.sites)
+        turnout = self._gathering.survivors(number, footing, due, willing, fewest)
         # Any set will do so long as all sign the same, so a site follows those who have signed.
         for updates in sorted(tally.sets, key=lambda each: (-len(tally.sets[each]), each)):
             chosen = tally.sum_of(updates, study.updates)
-            if chosen and chosen.footing == footing:
+            if chosen and chosen.footing == footing and retry.allows(self._me, chosen):
                 if self._supply.has_sum(chosen):
                     self._sign(Survivors(study=study.id, round=number, updates=updates))
                     return set()
                 holders = tally.sets[updates] & self._gathering.live()
                 if holders and not any(map(self._supply.despairs_of, chosen.updates)):
                     return {u.author for u in chosen.updates} - turnout.present
-        if turnout.expected and len(turnout.updates) + len(turnout.expected) >= footing.threshold:
+        if turnout.expected and len(turnout.updates) + len(turnout.expected) >= fewest:
             return set(turnout.expected)
-        if tally.sum_of(updates := derivation_of(turnout.updates), study.updates):
-            self._sign(Survivors(study=study.id, round=number, updates=updates))
+        chosen = tally.sum_of(derivation_of(turnout.updates), study.updates)
+        if chosen and len(chosen.updates) >= fewest and retry.allows(self._me, chosen):
+            self._sign(Survivors(study=study.id, round=number, updates=chosen.derivation))
             return set()
         # A void round is spent for good, so not on sites that are only away or in trouble.
-        willing = study.trainers - study.abstained[number]
-        if len(able & willing) >= study.needed or len(willing) < study.needed:
+        if len(able & willing) >= fewest or len(willing) < fewest:
             return self._void(number)
         return willing - able
 
