@@ -89,7 +89,7 @@ def time_maps(page, work, given):
     print(f"  picked while the worklist is being scored: {spread(picked)}")
 
 
-def time_stalls(page, work):
+def time_stalls(page, work, seconds):
     """A reader who never rests: scrolling, sorting, windowing and changing case."""
     session, view, gaps, turns = page.session, page.worklist.view, [], count()
     last = [time.perf_counter(), time.thread_time()]
@@ -117,12 +117,12 @@ def time_stalls(page, work):
     clock.start(), reader.start()
     page.open_files([work / "many"])
     listed = until(page, lambda: not session.listing)
-    scored = until(page, lambda: session.worklist.scored == len(session.worklist.entries))
+    worklist, end = session.worklist, time.monotonic() + seconds
+    took = until(page, lambda: worklist.scored == len(worklist.entries) or time.monotonic() > end)
     clock.stop(), reader.stop()
     wall, processor = 1000 * np.array(gaps).T
-    print(
-        f"  {session.worklist.scored:,} cases: listed in {listed:.1f} s, scored in {scored:.0f} s"
-    )
+    print(f"  {len(worklist.entries):,} listed in {listed:.1f} s")
+    print(f"  {worklist.scored:,} scored in {took:.0f} s")
     print(f"  longest stall: {wall.max():.0f} ms; of processor time, {processor.max():.0f} ms")
 
 
@@ -136,6 +136,7 @@ def main():
     parser.add_argument("radiographs", type=Path, nargs="*")
     parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--only", choices=["maps", "stalls"])
+    parser.add_argument("--seconds", type=float, default=180, help="the most to score for")
     given = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(prepare, given.work, given.cases).result()
@@ -152,7 +153,7 @@ def main():
             loaded = until(page, lambda page=page: page.session.models.main.model)
             print(f"{name}: loaded in {loaded:.1f} s", flush=True)
             if name == "tiny":
-                time_stalls(page, given.work)
+                time_stalls(page, given.work, given.seconds)
             else:
                 time_maps(page, given.work, given.radiographs)
         finally:

@@ -1,5 +1,6 @@
 """A model that stays loaded for the viewer, and gives what `predict --explain` gives."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+
+# Before PyTorch loads. Its threads would spin while they wait for each other, which is many times
+# slower as soon as a study's training, or a decoder, wants one of the cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 from peerward_agent.imaging.cases import MASKED, Case, Cases
 from peerward_agent.imaging.decoding.decoders import all_cores

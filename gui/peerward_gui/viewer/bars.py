@@ -16,7 +16,7 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 def paint_bar(painter: QPainter, track: QRectF, share: float, colour: str) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(Qt.PenStyle.NoPen)
-    for width, ink in (track.width(), theme().colours.border), (share * track.width(), colour):
+    for width, ink in (track.width(), theme().colours.outline), (share * track.width(), colour):
         painter.setBrush(QColor(ink))
         painter.drawRoundedRect(QRectF(track.x(), track.y(), width, track.height()), 2, 2)
 

@@ -41,7 +41,7 @@ def show_skipped(parent: QWidget, worklist: Worklist) -> None:
 
 
 def show_controls(parent: QWidget) -> None:
-    _show(parent, "Mouse and keys", ("To", "Use"), _CONTROLS)
+    _show(parent, "Mouse and keys", ("For", "Use"), _CONTROLS)
 
 
 def _show(parent: QWidget, title: str, headings: tuple[str, str], pairs: Pairs) -> None:

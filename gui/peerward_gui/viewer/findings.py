@@ -30,14 +30,13 @@ class Findings(QFrame):
         self.evidence, self._scale = Label(role="caption", wrap=True), ColourScale()
         self.busy, self.warning, self.trouble = Busy(), Banner(), Banner()
         self._raw = Pill("Not recalibrated", "warning")
+        self._raw.hide()
         self.bars: list[ClassBar] = []
         self._bars = column(gap=0)
         ends = row(Label("Less", "caption"), (self._scale, 1), Label("More", "caption"))
         self._legend = panel(ends)
-        self._notes = panel(
-            column(rule(), self.evidence, self._legend, self._raw, self.calibration)
-        )
-        heading = column(self.title, self.origin, gap=TIGHT // 2)
+        self._notes = panel(column(rule(), self.evidence, self._legend, self.calibration))
+        heading = column(row((self.title, 1), self._raw), self.origin, gap=TIGHT // 2)
         parts = heading, self.busy, self.warning, self.trouble, self.truth, self._bars, self._notes
         area = scrolling(column(*parts, None, gap=SMALL, margin=MEDIUM))
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

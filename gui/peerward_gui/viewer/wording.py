@@ -63,4 +63,4 @@ def exam_lines(series: Series, identifying: bool) -> list[str]:
 
 
 def _lines(*texts: str) -> list[str]:
-    return [text for text in texts if text]
+    return list(dict.fromkeys(filter(None, texts)))
