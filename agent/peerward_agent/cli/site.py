@@ -1,13 +1,13 @@
 """Making a site, getting it onto a roster, and running it."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from peerward_agent.cli.asking import ask, with_site
+from peerward_agent.cli.founding import create_site, join_federation
 from peerward_agent.cli.options import Home, Json
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.peers import print_peers
@@ -17,12 +17,11 @@ from peerward_agent.cli.reach import (
     Listen,
     NoListen,
     Proxy,
-    dialable,
     reach_changes,
 )
 from peerward_agent.cli.study_text import print_studies
-from peerward_agent.places import has_site, home_folder
-from peerward_protocol.errors import InputError, PeerwardError
+from peerward_agent.places import home_folder
+from peerward_protocol.errors import PeerwardError
 
 SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
 
@@ -41,7 +40,7 @@ def init(
     from peerward_agent.control.requests import Status
 
     folder = home_folder(home)
-    _create(folder, name, reach_changes(listen, no_listen, advertise, proxy, bandwidth))
+    create_site(folder, name, reach_changes(listen, no_listen, advertise, proxy, bandwidth))
     made = ask(folder, Status())
     where = f"will listen on {made['listen']}" if made["listen"] else "will only dial out"
     text = (
@@ -90,18 +89,8 @@ def join(
     as_json: Json = False,
 ) -> None:
     """Join a federation by invitation. Makes the site, if there is none."""
-    from peerward_agent.control.requests import Join
-    from peerward_protocol.invitation import Invitation
-
-    Invitation.from_code(code)
-    folder, reach = home_folder(home), reach_changes(listen, no_listen, advertise, proxy, bandwidth)
-    tunnel = dialable(via) if via is not None else None
-    if not has_site(folder):
-        if name is None:
-            raise InputError("Give the new site a name, with --name NAME.")
-        _create(folder, name, reach)
-    naming = {"name": _checked(name)} if name else {}
-    joined = ask(folder, Join(code=code, config=reach | naming, via=tunnel))
+    reach = reach_changes(listen, no_listen, advertise, proxy, bandwidth)
+    joined = join_federation(home_folder(home), code, name, reach, via)
     text = f"{joined['name']} has joined {', '.join(joined['peers'])}. Next: start `peerward run`."
     print_result(as_json, joined, text)
 
@@ -159,23 +148,3 @@ def status(home: Home = None, as_json: Json = False) -> None:
     print_peers(site["peers"])
     print()
     print_studies(site["studies"])
-
-
-def _create(folder: Path, name: str, reach: dict[str, Any]) -> None:
-    from peerward_agent.network.interfaces import settle
-    from peerward_agent.store.config import Config
-    from peerward_agent.store.home import create_home
-
-    default = {} if "listen" in reach else {"listen": settle("0.0.0.0:0")}
-    create_home(folder, Config(name=_checked(name), **reach | default))
-
-
-def _checked(name: str) -> str:
-    from pydantic import TypeAdapter, ValidationError
-
-    from peerward_protocol.values import Name
-
-    with suppress(ValidationError):
-        if "," not in name:  # it separates the names in --sites
-            return TypeAdapter(Name).validate_python(name)
-    raise InputError("A site's name has 1 to 64 printable characters, and no comma.")

@@ -18,6 +18,12 @@ class Status(Value):
     kind: Literal["status"] = "status"
 
 
+class Stop(Value):
+    """End the daemon. Its studies go on when it is started again."""
+
+    kind: Literal["stop"] = "stop"
+
+
 class Doctor(Value):
     kind: Literal["doctor"] = "doctor"
 
@@ -40,6 +46,31 @@ class AddAddress(Value):
     kind: Literal["add-address"] = "add-address"
     peer: str
     address: Address
+
+
+class ListColumns(Value):
+    """A source's columns and words for labels, as they are understood so far."""
+
+    kind: Literal["list-columns"] = "list-columns"
+    source: DataSource
+    study: str | None = None
+
+
+class CheckData(Value):
+    """As `data check`, with the settings of a study if one is named."""
+
+    kind: Literal["check-data"] = "check-data"
+    source: DataSource
+    study: str | None = None
+
+
+class EstimateTime(Value):
+    """Time a few steps on this machine. Of a study, or else of the settings."""
+
+    kind: Literal["estimate-time"] = "estimate-time"
+    settings: StudySettings
+    source: DataSource
+    study: str | None = None
 
 
 class Rehearse(Value):
@@ -74,6 +105,14 @@ class Propose(Value):
 class Show(Value):
     kind: Literal["show"] = "show"
     study: str
+
+
+class Follow(Value):
+    """What each site of a study is doing, and its curves from the round `since` on."""
+
+    kind: Literal["follow"] = "follow"
+    study: str
+    since: int = Field(default=0, ge=0)
 
 
 class Review(Value):
@@ -147,6 +186,15 @@ class Score(Value):
     study: str
 
 
+class Results(Value):
+    """How a finished study's model does on this site's test patients, case by case."""
+
+    kind: Literal["results"] = "results"
+    study: str
+    compare: bool = False
+    """Train this site alone to compare with, if that has not been done."""
+
+
 class Report(Value):
     kind: Literal["report"] = "report"
     study: str
@@ -183,14 +231,19 @@ class VerifyAudit(Value):
 
 Request = (
     Status
+    | Stop
     | Doctor
     | Invite
     | Join
     | AddAddress
+    | ListColumns
+    | CheckData
+    | EstimateTime
     | Rehearse
     | WarmUp
     | Propose
     | Show
+    | Follow
     | Review
     | Approve
     | Decline
@@ -201,6 +254,7 @@ Request = (
     | RemovePeer
     | Export
     | Score
+    | Results
     | Report
     | Exclude
     | ShowPrivacy

@@ -6,8 +6,12 @@ from typing import Any
 from peerward_agent.control import requests
 from peerward_agent.daemon import (
     audit,
+    data_checks,
     doctor,
+    following,
     governance,
+    lifetime,
+    local_results,
     membership,
     privacy,
     results,
@@ -21,19 +25,25 @@ from peerward_protocol.errors import PeerwardError
 
 _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitable[Any]]] = {
     requests.Status: views.status,
+    requests.Stop: lifetime.stop,
     requests.Doctor: doctor.examine,
     requests.Invite: membership.invite,
     requests.Join: membership.join,
     requests.AddAddress: membership.add_address,
+    requests.ListColumns: data_checks.list_columns,
+    requests.CheckData: data_checks.check,
+    requests.EstimateTime: data_checks.estimate_time,
     requests.Rehearse: studies.rehearse,
     requests.WarmUp: studies.warm_up,
     requests.Propose: studies.propose,
     requests.Show: studies.show,
+    requests.Follow: following.follow,
     requests.Review: studies.review,
     requests.Approve: studies.approve,
     requests.Decline: studies.decline,
     requests.Export: results.export,
     requests.Score: results.score,
+    requests.Results: local_results.show,
     requests.Report: results.report,
     requests.Exclude: governance.exclude,
     requests.Leave: governance.leave,
@@ -48,6 +58,9 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
 }
 _ONLY_READ = (
     requests.Status
+    | requests.Stop
+    | requests.Follow
+    | requests.ListColumns
     | requests.Doctor
     | requests.Show
     | requests.ShowAudit

@@ -7,12 +7,14 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from peerward_agent.control import rendezvous
+from peerward_agent.control import rendezvous, requests
 from peerward_agent.daemon.agent import Agent
+from peerward_agent.progress import Progress
 from peerward_agent.store.home import Home
 from peerward_protocol.errors import PeerwardError
 
 T = TypeVar("T")
+ANSWER_LEAVES_WITHIN = 0.2
 
 
 def as_site(folder: Path, work: Callable[[Agent], Awaitable[T]], threads: int | None = None) -> T:
@@ -40,3 +42,7 @@ def as_site(folder: Path, work: Callable[[Agent], Awaitable[T]], threads: int | 
             f"The site's database in {folder} cannot be used: {error}. Check that the disk has"
             " room. If the file is damaged, restore the folder from a backup."
         ) from error
+
+
+async def stop(agent: Agent, request: requests.Stop, progress: Progress) -> None:
+    asyncio.get_running_loop().call_later(ANSWER_LEAVES_WITHIN, agent.stop)

@@ -1,7 +1,7 @@
 """A site's state as JSON, for `status`, `study show` and the harness."""
 
-from collections.abc import Collection, Iterable
-from typing import Any, get_args
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, get_args
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
@@ -14,6 +14,8 @@ from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Closure
 from peerward_protocol.study import Fault, Study
 from peerward_protocol.values import SiteId
+
+Decision = Literal["unknown", "undecided", "approved", "declined", "left"]
 
 CLOSURES: dict[Closure, tuple[State, str]] = {
     "left": ("left", "This site has left it."),
@@ -55,6 +57,10 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
         "id": study.id,
         "state": state,
         "detail": detail,
+        "closure": agent.site.closure(study),
+        "proposer": agent.roster.label(study.proposer),
+        "decision": decision_of(agent, study, agent.site.id),
+        "classes": study.plan.settings.classes,
         "round": min(done + 1, study.last_round) if part and not study.undecided else 0,
         "rounds": study.last_round,
         "rounds_done": done,
@@ -80,20 +86,21 @@ def _participation(agent: Agent, study: Study) -> list[dict[str, Any]]:
 def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
     agent.take_stock()
     history = agent.home.db.history(study.id)
+    names = {site: agent.roster.label(site) for site in study.plan.sites}
     for entry in history:
         updates = study.rounds.get(entry["round"], {})
         own = updates.get(agent.site.id)
         entry["update_bytes"] = own.body.delta.size if own else None
         entry["loss"] = {
-            agent.roster.label(site): update.body.loss
+            names[site]: update.body.loss
             for site, update in updates.items()
             if update.body.loss is not None
         }
         scored = study.validation.get(entry["round"]) or study.validation_of_result(
             entry["model_id"]
         )
-        entry["validation"] = {agent.roster.label(s): of.model_dump() for s, of in scored.items()}
-    decisions = {site: _decision(agent, study, site) for site in study.plan.sites}
+        entry["validation"] = {names[site]: of.model_dump() for site, of in scored.items()}
+    decisions = {site: decision_of(agent, study, site) for site in study.plan.sites}
     plan = describe_plan(
         agent, study.plan.settings, study.proposer, decisions, study.plan.test_only
     )
@@ -114,7 +121,7 @@ def describe_plan(
     agent: Agent,
     settings: StudySettings,
     proposer: SiteId,
-    decisions: dict[SiteId, str],
+    decisions: Mapping[SiteId, str],
     test_only: Collection[SiteId],
 ) -> dict[str, Any]:
     sites = [
@@ -163,7 +170,7 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[S
     )
 
 
-def _decision(agent: Agent, study: Study, site: SiteId) -> str:
+def decision_of(agent: Agent, study: Study, site: SiteId) -> Decision:
     if agent.site.id not in study.plan.sites:
         return "unknown"
     if site in study.approved:
@@ -173,10 +180,15 @@ def _decision(agent: Agent, study: Study, site: SiteId) -> str:
 
 def _describe_peer(agent: Agent, peer: SiteId) -> dict[str, Any]:
     static = agent.home.db.config.addresses.get(peer, ())
+    key, links, online = agent.roster.cards[peer].curve, agent.links, agent.site.linked(peer)
     return {
         "name": agent.roster.label(peer),
         "id": peer,
-        "online": agent.site.linked(peer),
+        "online": online,
+        "dialled": links.dialled(key) if links else None,
+        "relays": [] if online else sorted(map(agent.roster.label, agent.site.relays(peer))),
+        "bytes_sent": links.sent_to[key] if links else 0,
+        "bytes_received": links.received_from[key] if links else 0,
         "addresses": [*static, *agent.roster.cards[peer].addresses],
         "complaint": agent.complaints.get(peer),
     }

@@ -16,6 +16,7 @@ import psutil
 
 from peerward_agent.control import requests
 from peerward_agent.control.client import call
+from peerward_agent.control.launch import PEERWARD
 from peerward_agent.control.rendezvous import NoDaemonError
 from peerward_agent.network.interfaces import free_addresses
 from peerward_agent.progress import Progress, silent
@@ -62,18 +63,20 @@ def share_time(sites: Sequence[LocalSite], cases: Sequence[int]) -> None:
 
 
 @contextmanager
-def federation(count: int, folder: Path, logs: Path) -> Iterator[list[LocalSite]]:
+def federation(
+    count: int, folder: Path, logs: Path, names: Sequence[str] = ()
+) -> Iterator[list[LocalSite]]:
     """Each daemon exits when its standard input closes, so none outlives this process."""
     logs.mkdir(exist_ok=True)
     sites: list[LocalSite] = []
     try:
         for threads, listen in zip(share_cores(count), free_addresses("127.0.0.1"), strict=False):
-            name = f"site-{len(sites) + 1}"
+            name = names[len(sites)] if names else f"site-{len(sites) + 1}"
             home, log = folder / name, logs / f"{name}.log"
             # Nothing leaves the machine, so a small site needs no protecting.
             create_home(home, Config(name=name, listen=listen, minimum_patients=2))
-            command = [sys.executable, "-P", "-m", "peerward_agent", "run", "--home", str(home)]
-            command += ["--no-discovery", "--exit-with-stdin", "--threads", str(threads)]
+            command = [*PEERWARD, "run", "--home", str(home), "--no-discovery"]
+            command += ["--exit-with-stdin", "--threads", str(threads)]
             with log.open("wb") as output:
                 process = subprocess.Popen(
                     command,

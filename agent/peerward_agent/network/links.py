@@ -9,7 +9,7 @@ which. So it is kept, and a second one is dialled beside it.
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -73,7 +73,8 @@ class Links:
         on_link: Callable[[CurveKey, bool], None],
         on_message: Listener,
     ) -> None:
-        self.sent = self.received = 0
+        self.sent_to: Counter[CurveKey] = Counter()
+        self.received_from: Counter[CurveKey] = Counter()
         self.addresses: Mapping[CurveKey, Sequence[str]] = {}
         """Where each peer is dialled."""
         self._sockets = sockets
@@ -83,6 +84,19 @@ class Links:
         self._listeners = [on_message]
         self._unanswered: dict[tuple[CurveKey, bytes | str], _Route] = {}
         self._live: dict[CurveKey, list[_Route]] = {}
+
+    @property
+    def sent(self) -> int:
+        return self.sent_to.total()
+
+    @property
+    def received(self) -> int:
+        return self.received_from.total()
+
+    def dialled(self, key: CurveKey) -> str | None:
+        """The address at which the peer answers, unless only it has called."""
+        routes = self._live.get(key, ())
+        return next((route.via for route in routes if isinstance(route.via, str)), None)
 
     def listen(self, address: str, admits: Callable[[CurveKey], bool]) -> None:
         self._spawn(
@@ -162,7 +176,7 @@ class Links:
 
     async def _read(self, route: _Route) -> None:
         await route.socket.send(b"")
-        self.sent += wire_size(0)
+        self.sent_to[route.key] += wire_size(0)
         route.socket.linger, route.greeted = 2000, time.monotonic()
         data = await route.socket.recv()
         del self._unanswered[route.key, route.via]
@@ -173,7 +187,7 @@ class Links:
 
     def _arrived(self, route: _Route, data: bytes) -> None:
         route.heard, route.broken = time.monotonic(), False
-        self.received += wire_size(len(data))
+        self.received_from[route.key] += wire_size(len(data))
         live = self._live.setdefault(route.key, [])
         if route not in live:
             live.append(route)
@@ -195,7 +209,7 @@ class Links:
             return False
         if not sending.result().done:  # a small message is copied, and counts as done at once
             route.leaving.append((sending.result(), len(data)))
-        self.sent += wire_size(len(data))
+        self.sent_to[route.key] += wire_size(len(data))
         return True
 
     def _drop(self, route: _Route) -> None:
