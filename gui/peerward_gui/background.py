@@ -13,6 +13,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from peerward_agent.files import describe
 from peerward_agent.progress import Progress, silent
+from peerward_gui.remedies import for_the_window
 from peerward_protocol.errors import PeerwardError
 
 if TYPE_CHECKING:
@@ -78,19 +79,23 @@ def ask(
     failed: Callable[[str], object],
     progress: Progress = silent,
 ) -> Task:
-    """Put a request to the site's daemon, and wait for one that is starting."""
+    return in_background(owner, asking(home, request), done, failed, progress)
+
+
+def asking(home: Path, request: "Request") -> Callable[[Progress], Any]:
+    """The work of putting a request to the site's daemon, or to one that is starting."""
 
     def work(report: Progress) -> Any:
         from peerward_agent.control.client import call_patiently
 
         return call_patiently(home, request, report)
 
-    return in_background(owner, work, done, failed, progress)
+    return work
 
 
 def explain(error: BaseException) -> str:
     if isinstance(error, PeerwardError):
-        return str(error)
+        return for_the_window(str(error))
     if isinstance(error, OSError):
         return describe(error)
     log.error("The window met a fault.", exc_info=error)

@@ -13,6 +13,7 @@ from peerward_gui.theme.current import theme
 @pytest.fixture(autouse=True)
 def tidy_application(qapp, tmp_path):
     """The light theme and no remembered layout before; no widget left after."""
+    qapp.setOrganizationName("Peerward")
     QSettings.setDefaultFormat(QSettings.Format.IniFormat)
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path / "qt"))
     if theme().choice != "light":

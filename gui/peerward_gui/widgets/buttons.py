@@ -11,8 +11,8 @@ from peerward_gui.theme.current import theme
 from peerward_gui.theme.icon import Drawing, icon, renderer
 from peerward_gui.theme.tokens import Tone
 
-Role = Literal["plain", "primary", "quiet", "danger", "sidebar"]
-_INK = {"primary": "on_accent", "danger": "danger", "sidebar": "sidebar_text"}
+Role = Literal["plain", "primary", "quiet", "link", "danger", "sidebar"]
+_INK = {"primary": "on_accent", "link": "accent", "danger": "danger", "sidebar": "sidebar_text"}
 
 
 class Button(QPushButton):
@@ -36,7 +36,7 @@ class Button(QPushButton):
     def say(self, text: str, drawing: Drawing | None = None) -> None:
         self._drawing = drawing
         self.setText(f" {text}" if drawing and text else text)  # Qt has no gap after the icon
-        self.setAccessibleName(text)
+        self.setAccessibleName(text.strip())
         self._ink()
 
     def _click(self) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFrame,
+    QGridLayout,
     QHBoxLayout,
     QLayout,
     QScrollArea,
@@ -28,6 +29,17 @@ def row(*items: Item, gap: int = SMALL, margin: int = 0) -> QHBoxLayout:
 
 def column(*items: Item, gap: int = SMALL, margin: int = 0) -> QVBoxLayout:
     return _box(QVBoxLayout(), items, gap, margin)
+
+
+def grid(*shares: int, gap: int = SMALL) -> QGridLayout:
+    """With each column's share of the width."""
+    made = QGridLayout()
+    made.setSpacing(gap)
+    made.setContentsMargins(0, 0, 0, 0)
+    for place, share in enumerate(shares):
+        made.setColumnStretch(place, share)
+        made.setColumnMinimumWidth(place, 1)  # an empty column keeps its gap
+    return made
 
 
 def add(box: QBoxLayout, *items: Item) -> None:

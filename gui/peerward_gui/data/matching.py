@@ -1,0 +1,89 @@
+"""Says which of a table's columns is what, and which of its words is which class."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from peerward_agent.imaging.notes import counted
+from peerward_agent.imaging.tables.columns import ROLES
+from peerward_gui.theme.tokens import LARGE
+from peerward_gui.widgets.fields import Choices, Disclosure
+from peerward_gui.widgets.layout import Card, column, empty, grid, panel
+from peerward_gui.widgets.text import Elided, Label
+
+_USUAL = {"image": "Image", "accession": "Accession number", "patient": "Patient", "label": "Label"}
+_SPELT = {"sop_uid": "SOP instance UID", "series_uid": "Series UID", "study_uid": "Study UID"}
+
+
+class Matching(QWidget):
+    columns_changed = Signal()
+    labels_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.columns: dict[str, str] = {}
+        self.labels: dict[str, str] = {}
+        """Only what the operator chose. The rest is left to the reader's own rules."""
+        self.roles = {role: Choices() for role in (*_USUAL, *ROLES)}
+        self.words: dict[str, Choices] = {}
+        usual, rare, self._words = grid(1), grid(1), grid(1)
+        for role, choices in self.roles.items():
+            name = (_USUAL | _SPELT).get(role, role.capitalize())
+            _add(usual if role in _USUAL else rare, name, "", choices)
+            choices.activated.connect(partial(self._name_column, role))
+        self._columns = Card("Columns", usual, Disclosure("More columns", panel(rare)))
+        self._note = Label(role="caption", wrap=True)
+        self._labels = Card("Labels", self._note, self._words)
+        self.setLayout(column(self._columns, self._labels, gap=LARGE))
+        self.hide()
+
+    def mirror(self, found: dict[str, Any], classes: Sequence[str]) -> None:
+        """`classes` are a study's, if the data is being matched to one."""
+        options = {"": "None"} | {name: name for name in found["header"]}
+        for role, choices in self.roles.items():
+            choices.offer(options, self.columns.get(role, found["roles"].get(role, "")))
+        self._columns.setVisible(bool(found["header"]))
+        empty(self._words)
+        counts = dict.fromkeys(self.labels) | dict(found["words"])
+        targets = dict.fromkeys([*(classes or counts), *filter(None, self.labels.values())])
+        self.words = {}
+        for word, count in counts.items():
+            others = {name: name for name in targets if name != word}
+            meanings = {None: "Keep as it is", **others, "": "Leave out"}
+            self.words[word] = choices = Choices(meanings, self.labels.get(word))
+            choices.activated.connect(partial(self._name_class, word))
+            _add(self._words, word, f"{count:,}" if count else "", choices)
+        note = "Match your words to the study's classes." if classes else _WITHOUT_STUDY
+        if more := found["more_words"]:
+            note += f" Not shown: {counted(more, 'rarer word')}. Is the right column chosen?"
+        self._note.setText(note)
+        self._labels.setVisible(bool(counts))
+        self.show()
+
+    def _name_column(self, role: str, _: int) -> None:
+        chosen = self.roles[role].value
+        taken = {other: "" for other, name in self.columns.items() if name == chosen}
+        self.columns |= taken | {role: chosen}
+        if role == "label":
+            self.labels = {}
+        self.columns_changed.emit()
+
+    def _name_class(self, word: str, _: int) -> None:
+        self.labels.pop(word, None)
+        if (chosen := self.words[word].value) is not None:
+            self.labels[word] = chosen
+        self.labels_changed.emit()
+
+
+_WITHOUT_STUDY = "Merge words that mean the same. Choose a study above to match its classes."
+
+
+def _add(rows: QGridLayout, name: str, count: str, choices: Choices) -> None:
+    at = rows.count() // 3
+    choices.setAccessibleName(name)
+    choices.setFixedWidth(190)
+    for place, widget in enumerate([Elided(name), Label(count, "caption"), choices]):
+        rows.addWidget(widget, at, place)
