@@ -1,5 +1,6 @@
 """The `peerward` command. Each command imports what it needs when it runs, for a quick start."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -8,20 +9,24 @@ import typer
 
 from peerward_agent.cli import (
     audit,
+    backup,
     data,
     demo,
     doctor,
     evaluate,
     exclude,
     gui,
+    menu,
     models,
     pacs,
     peers,
     privacy,
     report,
+    service,
     simulate,
     site,
     study,
+    support,
 )
 from peerward_agent.cli.options import Home, Json, Yes
 from peerward_agent.cli.output import note
@@ -32,7 +37,6 @@ from peerward_protocol.errors import PeerwardError
 app = typer.Typer(
     name="peerward",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
@@ -40,6 +44,7 @@ for command in (
     *(demo.demo, simulate.simulate, gui.gui),
     *(site.init, site.invite, site.join, site.run, site.status, doctor.doctor),
     *(models.export, models.predict, evaluate.evaluate, report.report),
+    *(backup.backup, backup.restore, support.support),
 ):
     app.command()(command)
 data.app.command()(exclude.exclude)
@@ -49,6 +54,8 @@ app.add_typer(data.app, name="data")
 app.add_typer(pacs.app, name="pacs")
 app.add_typer(privacy.app, name="privacy")
 app.add_typer(audit.app, name="audit")
+app.add_typer(service.app, name="service")
+app.add_typer(menu.app, name="menu")
 
 
 def _print_version(asked: bool) -> None:
@@ -77,7 +84,12 @@ def overview(
 def main() -> None:
     collect_garbage_seldom()
     words, yes = _with_shared_options_last(sys.argv[1:])
-    for name in "SIGTERM", "SIGHUP":  # so that scratch folders, which hold images, are deleted
+    for stream in sys.stdout, sys.stderr:
+        # Into a file or a pipe, Windows would write a code page that lacks most names' letters.
+        if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
+    # So that scratch folders, which hold images, are deleted.
+    for name in "SIGTERM", "SIGHUP", "SIGBREAK":
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     try:

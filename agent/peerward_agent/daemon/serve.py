@@ -16,7 +16,9 @@ from peerward_agent.daemon.membership import addresses_of_peer, refresh_card
 from peerward_agent.daemon.scoring import share_scores, yet_to_score
 from peerward_agent.daemon.studies import find_listed
 from peerward_agent.daemon.views import describe_site, summarise_study
+from peerward_agent.logs import logging_to
 from peerward_agent.network.links import Links
+from peerward_agent.startup import take_standard_input
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.ledger import UnknownStudyError
 from peerward_protocol.values import CurveKey
@@ -40,6 +42,17 @@ class RunOptions:
 
 async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
     """Until the site is stopped or its study is done. Gives the last status."""
+
+    def names() -> set[str]:
+        config, studies = agent.home.db.config, agent.site.ledger.studies.values()
+        sites = map(agent.roster.label, agent.roster.cards)
+        return {config.name, *sites, *(study.name for study in studies)}
+
+    with logging_to(agent.home.folder, names):
+        return await _serve(agent, options)
+
+
+async def _serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
     config, keys = agent.home.db.config.model_copy(update=options.config), agent.site.identity.curve
     links = agent.links = Links(agent.sockets, keys, agent.spawn, agent.on_link, agent.on_message)
     if config.listen:
@@ -62,6 +75,7 @@ async def serve(agent: Agent, options: RunOptions) -> dict[str, Any]:
         links.maintain(_addresses(agent, found), agent.home.db.config.proxy)
         await asyncio.wait([agent.stopped], timeout=TICK)
     agent.stopped.result()
+    log.info("%s has stopped.", config.name)
     return describe_site(agent)
 
 
@@ -124,9 +138,9 @@ def _stop_when_told(agent: Agent, options: RunOptions) -> None:
     loop = asyncio.get_running_loop()
     signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(agent.stop))
 
-    def wait_for_end_of_input() -> None:
-        os.read(0, 1)
+    def wait_for_end_of(pipe: int) -> None:
+        os.read(pipe, 1)
         signal.raise_signal(signal.SIGTERM)
 
     if options.exit_with_stdin:
-        threading.Thread(target=wait_for_end_of_input, daemon=True).start()
+        threading.Thread(target=wait_for_end_of, args=[take_standard_input()], daemon=True).start()

@@ -1,0 +1,1 @@
+"""Looking after a site: its backups, its service and its support bundle."""
