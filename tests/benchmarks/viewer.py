@@ -18,6 +18,7 @@ from PIL import Image
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from peerward_agent.startup import collect_garbage_seldom
 from peerward_gui.theme.current import theme
 from peerward_gui.viewer.page import ViewerPage
 
@@ -140,6 +141,7 @@ def main():
     given = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         pool.submit(prepare, given.work, given.cases).result()
+    collect_garbage_seldom()  # as the window does
     app = QApplication([])
     theme().choose("dark")
     for number, name in enumerate(MODELS):

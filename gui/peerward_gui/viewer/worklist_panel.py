@@ -12,7 +12,7 @@ from peerward_gui.viewer.worklist_view import WorklistView
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.layout import column, panel, row, rule
 from peerward_gui.widgets.notices import Busy
-from peerward_gui.widgets.text import Elided, Label
+from peerward_gui.widgets.text import Label
 
 _SORT_EVERY_MS = 400
 """While scores come in. Any oftener, and rows would move from under the pointer."""
@@ -27,7 +27,7 @@ class WorklistPanel(QFrame):
         self._ranked_by = Label(role="caption", wrap=True)
         self._shown: object = None
         self._progress: object = None
-        self.title, self.count = Elided(role="heading"), Label(role="caption")
+        self.title, self.count = Label(role="heading", wrap=True), Label(role="caption")
         self.order, self.search, self.busy = QComboBox(), QLineEdit(), Busy()
         self.skipped = Button("", lambda: show_skipped(self, session.worklist), "quiet", "warning")
         self.order.setAccessibleName("Sort by the probability of")

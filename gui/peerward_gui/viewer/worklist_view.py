@@ -36,7 +36,8 @@ class Rows(QAbstractListModel):
             return f"{entry.input.name}, {self.percent(entry)}, {self.remark(entry)}"
         if role == Qt.ItemDataRole.ToolTipRole:
             unlike = entry.standing and entry.standing.unlike_training
-            return as_html(f"{entry.input.name}\n{UNLIKE}" if unlike else entry.input.name)
+            lines = entry.input.name, self.remark(entry), *([UNLIKE] if unlike else [])
+            return as_html("\n".join(lines))
         return None
 
     def percent(self, entry: Entry) -> str:
@@ -48,6 +49,8 @@ class Rows(QAbstractListModel):
             return truth or ("waiting" if self.classes else "not scored")
         calls = zip(self.classes, entry.standing.calls, strict=True)
         called = ", ".join(name for name, call in calls if call) or "no finding"
+        if called == entry.input.truth:
+            return f"{called}, as labelled"
         return f"{called} · {truth}" if truth else called
 
 
