@@ -55,8 +55,20 @@ def summary_multiplier(settings: StudySettings, patients: int, multiplier: float
 
 
 def noise_makers(privacy: PrivacySettings, sites: int) -> int:
-    """How many sites' shares make up the whole noise: those that a coalition cannot take away."""
-    return smallest_sum(sites) - privacy.colluders if privacy.shares_noise else 1
+    """How many sites' shares make up the whole noise: those that a coalition cannot take away.
+
+    None, if it is so large that by lying it could have two sums unmasked.
+    """
+    if not privacy.shares_noise:
+        return 1
+    return (
+        smallest_sum(sites) - privacy.colluders if privacy.colluders <= most_colluders(sites) else 0
+    )
+
+
+def most_colluders(sites: int) -> int:
+    least = smallest_sum(sites)
+    return min(least, 2 * least - sites) - 1
 
 
 class Price(Value):

@@ -98,6 +98,9 @@ class Budget:
             or signed.total() > len(signed)
         }
 
+    def summary_file(self, study: Study) -> Path:
+        return self._home.cases(self.family(study)[0].id).with_name("summary.npz")
+
     def hold_to_policy(self, settings: StudySettings, trains: bool) -> None:
         if objection := self._home.db.config.policy.objection(settings.privacy, trains):
             raise InputError(f"{objection} See `peerward privacy policy`.")
@@ -132,7 +135,7 @@ class Budget:
             if (after := self.spent(study, more=1)) > privacy.epsilon + ROUNDING:
                 raise SpentError
             self._hold_to_budget(study, after, patients, promised=False)
-            sites = sum(approval.samples > 0 for approval in study.approved.values())
+            sites = len(study.holders)
             if noise_makers(privacy, sites) < 1:
                 raise PeerwardError(
                     f"With {sites} sites, {privacy.colluders} colluders could take off all the"

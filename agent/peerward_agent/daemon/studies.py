@@ -19,9 +19,8 @@ from peerward_protocol import events
 from peerward_protocol.disclosure import release
 from peerward_protocol.errors import InputError
 from peerward_protocol.ledger import UnknownStudyError
-from peerward_protocol.noise import noise_makers
+from peerward_protocol.noise import most_colluders, noise_makers
 from peerward_protocol.plan import Plan
-from peerward_protocol.privacy_settings import smallest_sum
 from peerward_protocol.records import Approval, Decline, Terms, sign
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.study import Study
@@ -144,9 +143,9 @@ def check_sites(sites: Set[SiteId], settings: StudySettings) -> None:
         )
     if noise_makers(settings.privacy, len(sites)) < 1:
         raise InputError(
-            f"Of {len(sites)} sites, a sum may hold as few as {smallest_sum(len(sites))}, so"
-            f" {settings.privacy.colluders} colluders could take off all the noise. Lower"
-            " privacy.colluders."
+            f"Among {len(sites)} sites, shared noise can stand {most_colluders(len(sites))}"
+            " colluders at most. Lower privacy.colluders, or turn secure_aggregation off, so that"
+            " each site adds the whole noise."
         )
     if (quorum := settings.exchange.quorum) and quorum > len(sites):
         raise InputError(f"exchange.quorum is {quorum}, but the study has {len(sites)} sites.")

@@ -149,6 +149,7 @@ class StudyWork:
                 minimum_patients=self._home.db.config.minimum_patients,
                 folder=folder,
                 noise=noise,
+                summary=self.budget.summary_file(self._ledger.studies[study]),
             )
             done = (ran := await self._run_within_memory(study, job, progress)).trained
             kept = blobs.unmasked if plan.settings.privacy.secure_aggregation else blobs.path

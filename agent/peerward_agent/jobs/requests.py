@@ -83,5 +83,7 @@ class TrainRound(Job[TrainedRound]):
     minimum_patients: int
     folder: Path
     noise: Noise | None = None
+    summary: Path | None = None
+    """Where the site's noised summary is kept, to be sent again if no mix took it in."""
     thrift: int = 1
     """Each step takes this many passes, whose gradients add up, to need less memory."""

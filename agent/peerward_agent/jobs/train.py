@@ -71,7 +71,8 @@ def _privately(
     if privacy.level == "patient":
         from peerward_agent.learning.privacy.patient_level import train_privately
 
-        train_privately(network, cases, job.round, noise, find_hardware(), progress, job.thrift)
+        hardware, kept = find_hardware(), job.summary
+        train_privately(network, cases, job.round, noise, hardware, progress, job.thrift, kept)
         return network.vector() - base, noise.patients, None
     delta = np.zeros_like(base)
     with suppress(DivergedError):  # failing would tell of the data, with no noise
@@ -94,9 +95,9 @@ def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
             delta += np.float32(momentum) * before[0]
         learned = [not tensor.buffer for tensor in layout.tensors]
         kept.append(delta * np.repeat(learned, [tensor.size for tensor in layout.tensors]))
-    # A head or adapters are small already, and learn badly from a hundredth of their changes.
+    # A head, adapters and gentle fine-tuning learn badly from a hundredth of their changes.
     whole = settings.exchange.compression == "none" or settings.privacy.secure_aggregation
-    if whole or settings.model.train != "all":
+    if whole or settings.model.train != "all" or settings.training.gentle:
         data = codecs.encode_dense(delta)
     else:
         if before is not None:

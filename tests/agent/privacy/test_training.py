@@ -15,7 +15,7 @@ from peerward_agent.learning.privacy.patient_level import PrivateSteps, train_pr
 from peerward_agent.learning.privacy.randomness import noised
 from peerward_agent.progress import TimeUp, silent
 from peerward_protocol import codecs
-from peerward_protocol.noise import Noise, summary_multiplier
+from peerward_protocol.noise import Noise, noise_makers, summary_multiplier
 from peerward_protocol.plan import Layout, Plan, Tensor
 from tests.agent.learning.studies import PLAIN
 from tests.agent.privacy.private import private
@@ -104,6 +104,25 @@ def test_every_step_samples_patients_afresh_and_gets_the_noise_that_is_owed(case
     deviations.clear()
     train_privately(first_network(settings), cases, 2, Noise(3, 40, 3, False), PLAIN, silent)
     assert set(deviations) == {1.5}, "the summary is paid for once"
+
+
+def test_a_summary_that_no_mix_took_in_is_sent_again_unchanged(cases, tmp_path):
+    networks = [first_network(private(**HEAD)) for _ in range(2)]
+    for number, network in enumerate(networks, start=1):
+        noise = Noise(1, 40, 3, first=number == 1)
+        train_privately(network, cases, number, noise, PLAIN, silent, kept=tmp_path / "summary")
+    sent, again = (flat([n.class_mix, n.centring.running_mean]) for n in networks)
+    assert sent.all()
+    assert sent.equal(again)
+
+
+def test_shared_noise_is_refused_where_liars_could_have_two_sums_unmasked():
+    most = {n: max(c for c in range(1, n) if noise_makers(shared(c), n)) for n in (3, 4, 7, 19)}
+    assert most == {3: 2, 4: 1, 7: 2, 19: 6}
+
+
+def shared(colluders):
+    return private("site", privacy={"secure_aggregation": True, "colluders": colluders}).privacy
 
 
 def test_noise_is_gaussian_and_no_seed_repeats_it():

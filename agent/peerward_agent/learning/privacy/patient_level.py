@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -97,6 +98,7 @@ def train_privately(
     hardware: Hardware,
     progress: Progress,
     thrift: int = 1,
+    kept: Path | None = None,
 ) -> None:
     """One round. It never hurries, since where it stopped would depend on the patients."""
 
@@ -111,6 +113,10 @@ def train_privately(
         summary.summarise(
             network, steps.targets, steps.features, steps.patients, noise.patients, multiplier
         )
+        if kept:
+            summary.keep(network, kept)
+    elif kept and kept.exists() and not network.class_mix.any():
+        summary.repeat(network, kept)
     for taken in range(1, drawn.steps + 1):
         chosen = np.flatnonzero(uniform(len(steps.patients)) < drawn.rate)
         sums = steps.clipped_sum([steps.patients[index] for index in chosen])

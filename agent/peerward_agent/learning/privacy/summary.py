@@ -5,12 +5,14 @@ It travels in the model's buffers, so that the mix of the first round makes it t
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from peerward_agent.files import replacing
 from peerward_agent.learning.batches import Indices
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.privacy.centring import Centring
@@ -55,6 +57,22 @@ def summarise(
     network.class_mix.copy_((length * classes).view(2, -1).clamp(RAREST, 1))
     if centring and centre:
         centring.running_mean.copy_(centre[0] / centre[0].norm().clamp(min=1))
+
+
+def keep(network: Network, file: Path) -> None:
+    with replacing(file, private=True) as path, path.open("wb") as out:
+        np.savez(out, *(buffer.cpu().numpy() for buffer in _buffers(network)))
+
+
+def repeat(network: Network, file: Path) -> None:
+    """After a round that had no sum. To say the very same again costs nothing."""
+    with np.load(file) as saved:
+        for buffer, values in zip(_buffers(network), saved.values(), strict=True):
+            buffer.copy_(torch.from_numpy(values))
+
+
+def _buffers(network: Network) -> list[Tensor]:
+    return [network.class_mix, *([network.centring.running_mean] if network.centring else [])]
 
 
 def adjustment(network: Network) -> Tensor:
