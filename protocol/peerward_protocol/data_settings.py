@@ -24,6 +24,11 @@ class DataSettings(Value):
         (0.7, 0.1, 0.2),
         description="Train, validation and test shares of each site's patients.",
     )
+    stratify: bool | None = Field(
+        None,
+        description="Split each class in those shares. On, except under differential privacy.",
+        examples=[False],
+    )
     views: tuple[View, ...] | None = Field(
         None,
         min_length=1,

@@ -11,6 +11,8 @@ def privacy_conflicts(settings: "StudySettings") -> dict[str, bool]:
     privacy, exchange = settings.privacy, settings.exchange
     private, masked = privacy.private, privacy.secure_aggregation
     return {
+        "privacy.level cannot go with data.stratify, under which one patient moves others across"
+        " the split: leave it out": private and bool(settings.data.stratify),
         "privacy.level cannot go with training.smote, whose made-up cases blend patients: set"
         " smote = false": private and settings.training.smote,
         "privacy.level cannot go with batch norm on the hidden layer, whose statistics come from"

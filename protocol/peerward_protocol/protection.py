@@ -54,8 +54,9 @@ def protection(privacy: PrivacySettings) -> Protection:
         )
     if privacy.private:
         does_not.append(
-            "Noise does not cover when a site answers, or that it stops for want of patients. A"
-            " patient in several studies spends epsilon in each."
+            "Noise does not cover whatever the proposer's starting weights were trained on, when a"
+            " site answers, or that it stops for want of patients. A patient in several studies"
+            " spends epsilon in each."
         )
     if privacy.secure_aggregation:
         protects.append(

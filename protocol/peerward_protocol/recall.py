@@ -19,6 +19,9 @@ class Recall:
         self._known = {s.id for s in sync.ledger.studies.values() if sync.ledger.me in s.members}
         self._over: set[str] = set()
 
+    def __contains__(self, study: Study) -> bool:
+        return study.id in self._over
+
     def is_over(self, study: Study, seconds_up: float) -> bool:
         """In a guarded study no time-out stands in for a peer's word.
 

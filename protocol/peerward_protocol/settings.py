@@ -1,6 +1,7 @@
 """What a study file says. Each description is also the comment that `study new` prints."""
 
-from typing import Annotated, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
@@ -107,6 +108,19 @@ class StudySettings(Value):
     def starting_from(self, pretrained: bool | str) -> Self:
         model = self.model.model_copy(update={"pretrained": pretrained})
         return self.model_copy(update={"model": model})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _private_splits(cls, keys: Any) -> Any:
+        """In a stratified split, one patient's presence moves others into training or out of it."""
+        with suppress(TypeError, ValueError, KeyError):  # the fields' own checks say what is wrong
+            data = dict(keys.get("data", {})) if isinstance(keys, dict) else {}
+            if (
+                dict(keys["privacy"])["level"] not in (None, "none")
+                and data.get("stratify") is None
+            ):
+                return keys | {"data": data | {"stratify": False}}
+        return keys
 
     @field_validator("classes")
     @classmethod

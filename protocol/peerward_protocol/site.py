@@ -124,6 +124,10 @@ class Site:
             return "paused"
         return None if self._writable else "disk"
 
+    def has_recalled(self, study: Study) -> bool:
+        """Whether, since its start, this site has got back all that it signed in the study."""
+        return study in self._recall
+
     def settled(self, study: StudyId) -> bool:
         """Whether this site could stop without keeping a record or the result from its peers."""
         at_work = any(study in self._at_work.get(peer, ()) for peer in self._sync.links)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import tomlkit
 
-from tests.benchmarks.volumes import SIDE, write_cohort
+from tests.benchmarks.volumes import write_cohort
 
 SIX = ["covid", "mass", "normal", "pneumonia", "pneumothorax", "tuberculosis"]
 # What differs from the recipe: weights that could be had, and fewer rounds where all of the
@@ -25,16 +25,9 @@ CHANGES = {
         "training": {"rounds": 5},
     },
     "ct-vgg16": {"classes": ["benign", "malignant", "normal"]},
-    "six-diseases": {
-        "classes": SIX,
-        "model": {"backbone": "densenet121.tv_in1k"},
-        "exchange": {"only_if_improved": False},
-    },
-    "ct-prognosis": {
-        "model": {"image_size": SIDE},
-        "training": {"rounds": 3},
-        "privacy": {"level": "none"},
-    },
+    "six-diseases": {"classes": SIX, "model": {"backbone": "densenet121.tv_in1k"}},
+    "ct-prognosis": {},
+    "ct-prognosis, no privacy": {"privacy": {"level": "none"}},
     "pneumothorax": {"model": {"backbone": "resnet50.a1_in1k"}},
 }
 DEALT_OUT = {
@@ -58,8 +51,9 @@ def data_options(recipe, data, out, table):
 
 def run(recipe, data, out, compare=True, changes=None, table=None):
     out.mkdir(parents=True, exist_ok=True)
+    keys, recipe = CHANGES[recipe], recipe.partition(",")[0]
     named = {} if recipe == "standard" else {"recipe": recipe}
-    (out / "study.toml").write_text(tomlkit.dumps(named | CHANGES[recipe] | (changes or {})))
+    (out / "study.toml").write_text(tomlkit.dumps(named | keys | (changes or {})))
     words = ["simulate", out / "study.toml", *data_options(recipe, data, out, table)]
     words += ["--compare"] if compare else []
     command = [sys.executable, "-m", "peerward_agent", *map(str, words), "--out", out, "--json"]

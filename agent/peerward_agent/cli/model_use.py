@@ -104,6 +104,17 @@ class ModelInUse:
     def predict(self, cases: "Cases") -> "Predictions":
         return self.calibration.apply(self._raw(cases))
 
+    def fit_to_leave(self, calibrated: bool | None) -> None:
+        """A study's calibration comes from this site's patients, and no epsilon covers it."""
+        from peerward_agent.report.calibration import Calibration
+
+        about = self.file.about
+        if calibrated is False or (
+            not calibrated and self.study and about.settings.privacy.private
+        ):
+            raw = about.model_copy(update={"calibration": Calibration()})
+            self.file = replace(self.file, about=raw)
+
     def recalibrate(
         self,
         validation: "DataSource | None",

@@ -33,6 +33,10 @@ def export(
         typer.Option("--format", help="By the file's ending, if left out."),
     ] = None,
     variant: Which = "federated",
+    recalibrate: Annotated[
+        bool | None,
+        typer.Option(help="For this site's patients. On, except for a private study's model."),
+    ] = None,
     prevalence: Prevalence = None,
     sensitivity: Sensitivity = None,
     validation: Validation = None,
@@ -51,6 +55,7 @@ def export(
         card = writable(out, validation, Path(model) if file_format == "onnx" else None).with_name(
             f"{out.stem}.card.md"
         )
+        used.fit_to_leave(True if sensitivity else recalibrate)
         used.recalibrate(fit_on, prevalence, sensitivity)
     if (file_format or out.suffix.lower().removeprefix(".")) == "onnx":
         from peerward_agent.jobs.onnx_file import write_onnx

@@ -6,8 +6,9 @@ sent, and peers give them back to a site that was restored from a backup.
 
 import asyncio
 import math
+import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from peerward_agent.daemon.worker import Worker
@@ -60,6 +61,8 @@ class Budget:
         family, privacy = self.family(study), study.plan.settings.privacy
         signed = [self._signed(each) for each in family]
         updates = sum(map(len, signed)) + more
+        if any(map(self._sealed_off, family)):
+            updates = max(updates, study.last_round + more)
         samples = self._samples(study)
         if not samples or not (updates or privacy.private):
             return 0.0
@@ -94,12 +97,18 @@ class Budget:
             study.id
             for study in self._trained_in()
             if self.family(study)[0].id not in entered
+            or self._sealed_off(study)
             or (signed := self._signed(study)).keys() - self._book.trained(study.id)
             or signed.total() > len(signed)
         }
 
     def summary_file(self, study: Study) -> Path:
         return self._home.cases(self.family(study)[0].id).with_name("summary.npz")
+
+    def hand_over(self, amendment: Study) -> None:
+        """Before this site approves it."""
+        if amendment.plan.follows:
+            self._book.close(amendment.plan.follows, amendment.id)
 
     def hold_to_policy(self, settings: StudySettings, trains: bool) -> None:
         if objection := self._home.db.config.policy.objection(settings.privacy, trains):
@@ -169,12 +178,11 @@ class Budget:
         if (budget := self._home.db.config.policy.budget) is None:
             return
         own = {each.id for each in self.family(study)} if study else set()
-        positions, costs = self._home.db.positions(), {}
-        for other in self._trained_in():
-            if other.id not in own and (epsilon := other.plan.settings.privacy.epsilon):
-                over = other.id in positions and positions[other.id].round > other.last_round
-                running = not over and self._ledger.me in other.members
-                costs[other.id] = max(self.spent(other), epsilon * (promised and running))
+        costs = {
+            other.id: self._committed(other, promised)
+            for other in self._trained_in()
+            if other.id not in own and other.plan.settings.privacy.private
+        }
         sums = Counter[float]()
         for studies, count in self.totals(patients).items():
             sums[cost + sum(costs.get(each, 0.0) for each in studies)] += count
@@ -190,9 +198,42 @@ class Budget:
         families = sorted((self.family(study) for study in self._trained_in()), key=len)
         return {each.id: family[-1].id for family in families for each in family}
 
-    def _trained_in(self) -> Iterable[Study]:
-        me = self._ledger.me
-        return (s for s in self._ledger.studies.values() if me in s.approved and self._samples(s))
+    def _committed(self, study: Study, promised: bool) -> float:
+        """With the round that it is training, or with all that it has been `promised`."""
+        if self._ledger.me not in study.members or study.abandoned or self._finished(study):
+            return self.spent(study)
+        training = bool(self._book.trained(study.id) - self._signed(study).keys())
+        whole = study.plan.settings.privacy.epsilon or 0.0
+        return max(
+            self.spent(study), whole if promised else min(whole, self.spent(study, training))
+        )
+
+    def _finished(self, study: Study) -> bool:
+        position = self._home.db.positions().get(study.id)
+        return position is not None and position.round > study.last_round
+
+    def _sealed_off(self, study: Study) -> bool:
+        """Peers give nothing back of a closed study, so after a restore it may have had any number
+        of updates. The ledger knows better only where it saw the study close.
+        """
+        me, successor = self._ledger.me, self._ledger.replacement(study)
+        if not study.plan.settings.privacy.private or me not in study.approved:
+            return False
+        if successor:
+            closed = not self._book.closed(study.id, successor.id)
+        elif me in study.declined:
+            closed = not self._book.closed(study.id, study.id)
+        else:
+            closed = (study.approved[me].terms.until or math.inf) <= time.time()
+        return closed and not self._finished(study)
+
+    def _trained_in(self) -> Iterator[Study]:
+        """Without amendments that came to nothing."""
+        for study in self._ledger.studies.values():
+            if self._ledger.me in study.approved and self._samples(study):
+                family = self.family(study)
+                if len(family) == 1 or study in self._ledger.successors(family[-2]):
+                    yield study
 
     def _samples(self, study: Study) -> int:
         approval = self.family(study)[0].approved.get(self._ledger.me)

@@ -56,6 +56,8 @@ async def pause(agent: Agent, request: requests.Pause, progress: Progress) -> di
 
 async def leave(agent: Agent, request: requests.Leave, progress: Progress) -> dict[str, Any]:
     study = _taking_part_in(agent, request.study)
+    if agent.site.has_recalled(study):
+        agent.home.db.spending.close(study.id, study.id)
     agent.feed(events.Decided(Decline(study=study.id)))
     return describe_study(agent, study)
 
@@ -190,5 +192,6 @@ async def _sign_successor(agent: Agent, study: Study, sites: Set[SiteId], nonce:
         with replacing(file(successor.id), private=True) as path:
             path.write_bytes(file(study.id).read_bytes())
     approval = study.approved[agent.site.id].model_copy(update={"study": successor.id})
+    agent.work.budget.hand_over(successor)
     agent.feed(events.Decided(approval, agent.site.minimum_patients))  # as when first approved
     return successor

@@ -247,7 +247,8 @@ async def _sign_approval(
         samples, patients = findings.train_cases, findings.train_patients
         if samples and study.plan.settings.privacy.private:
             samples = agent.work.budget.count_to_publish(study, patients)
-        fingerprint = agent.site.identity.fingerprint(findings.contents.encode())
+        # With the study, or two plans that differ in one filter would show if it left anyone out.
+        fingerprint = agent.site.identity.fingerprint(f"{study.id} {findings.contents}".encode())
     if approved and (was := _part_of(approved.samples, approved.fingerprint)) != _part_of(
         samples, fingerprint
     ):
@@ -268,6 +269,7 @@ async def _sign_approval(
         ):  # or its end date would lapse
             terms = before.terms.model_copy(update=terms.model_dump(exclude_none=True))
         approval = Approval(study=study.id, samples=samples, fingerprint=fingerprint, terms=terms)
+        agent.work.budget.hand_over(study)
         agent.feed(events.Decided(approval, patients))
     return _reply(describe_study(agent, study), findings)
 

@@ -47,7 +47,7 @@ def labelled_cases(
             kept.append(one)
     record = sides_in or reader.cache
     with splits.remembered(record, data.split, reader.disk, keep=binding) as sides:
-        parts = splits.assign(kept, eligible, data.split, sides, notes)
+        parts = splits.assign(kept, eligible, data.split, sides, notes, data.stratify is not False)
     checks.check(kept, read, task, data, notes)
 
     pixels = str(pixel_file(reader.cache, reader.rendering))

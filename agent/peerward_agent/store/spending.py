@@ -16,6 +16,7 @@ CREATE TABLE entered (study TEXT PRIMARY KEY);
 CREATE TABLE prices (
     study TEXT, patients INTEGER, price TEXT NOT NULL, PRIMARY KEY (study, patients)
 );
+CREATE TABLE closed (study TEXT, cause TEXT, PRIMARY KEY (study, cause)) WITHOUT ROWID;
 CREATE TABLE trained (study TEXT, round INTEGER, PRIMARY KEY (study, round)) WITHOUT ROWID;
 CREATE TABLE attacks (
     study TEXT, round INTEGER, attack TEXT NOT NULL, PRIMARY KEY (study, round)
@@ -73,6 +74,14 @@ class Spending:
     def trained(self, study: StudyId) -> set[int]:
         query = "SELECT round FROM trained WHERE study = ?"
         return {number for (number,) in self._db.execute(query, (study,))}
+
+    def close(self, study: StudyId, cause: StudyId) -> None:
+        """The study was closed with all its updates here: for that amendment, or itself if left."""
+        self._write("closed", study, cause)
+
+    def closed(self, study: StudyId, cause: StudyId) -> bool:
+        query = "SELECT 1 FROM closed WHERE study = ? AND cause = ?"
+        return bool(self._db.execute(query, (study, cause)).fetchone())
 
     def note_attack(self, study: StudyId, number: int, attack: Attack) -> None:
         self._write("attacks", study, number, attack.model_dump_json())

@@ -254,6 +254,12 @@ def rounds(cases, cases_file, tmp_path):
     return rounds
 
 
+def test_gentle_fine_tuning_travels_whole(rounds):
+    _, deltas, residuals = rounds("auto", learning_rate=1e-4)
+    assert residuals == [None, None]
+    assert (deltas[0] != 0).mean() > 0.2
+
+
 def test_outer_momentum_adds_to_weights_only_and_compression_loses_none_of_it(rounds):
     layout, plain, residuals = rounds("none")
     assert residuals == [None, None]

@@ -15,7 +15,7 @@ from peerward_protocol.identity import Identity
 from peerward_protocol.ledger import Ledger
 from peerward_protocol.noise import Price
 from peerward_protocol.plan import Blob, Layout, Plan, Tensor
-from peerward_protocol.records import Approval, Update, sign
+from peerward_protocol.records import Approval, Decline, Update, sign
 from tests.agent.learning.studies import study as plain
 from tests.agent.privacy.private import private
 
@@ -28,7 +28,7 @@ class Books:
         create_home(folder, Config(name="a", listen=None))
         self.home, self.cases = Home(folder), cases
         self.me = Identity(self.home.db.secret)
-        self.ledger = Ledger(self.me.site)
+        self.ledger, self.peer = Ledger(self.me.site), Identity(bytes(32))
         self.budget = Budget(self.home, self.ledger, worker=None)
 
     def sign(self, body):
@@ -36,16 +36,18 @@ class Books:
         assert self.ledger.add(record)
         return record.id
 
-    def approve(self, settings=PRIVATE, cases=slice(None), **plan):
+    def approve(self, settings=PRIVATE, cases=slice(None), here=True, **plan):
         layout, blob = Layout(tensors=(Tensor(name="w", shape=(1,)),)), Blob(id="0" * 64, size=1)
         plan |= {"layout": layout, "first_model": blob.id, "fixed": blob}
-        sites, nonce = (self.me.site, "b" * 64), secrets.token_hex(32)
+        sites, nonce = (self.me.site, self.peer.site, "c" * 64), secrets.token_hex(32)
         study = self.ledger.studies[
             self.sign(Plan(settings=settings, sites=sites, nonce=nonce, **plan))
         ]
         self.home.cases(study.id).write_bytes(self.cases[cases].to_bytes())
         self.home.db.spending.set_price(study.id, 30, PRICE)
-        self.sign(Approval(study=study.id, samples=30, fingerprint=None))
+        if here:
+            self.budget.hand_over(study)
+        self.sign(Approval(study=study.id, samples=30, fingerprint=None, key=self.me.curve.public))
         return study
 
     def train(self, study, number):
@@ -105,6 +107,39 @@ def test_a_patients_budget_runs_across_studies_and_stops_training(books):
     books.train(second, 1)
     with pytest.raises(InputError, match="4 of the study's patients to an epsilon of up to 7"):
         books.train(second, 2)
+
+
+def test_a_round_in_training_counts_against_another_studys(books):
+    first, second = books.approve(), books.approve()
+    books.home.db.configure(policy={"budget": 3})
+    asyncio.run(books.budget.allow(first, 1, silent))
+    with pytest.raises(InputError, match="epsilon of up to 4"):
+        books.train(second, 1)
+
+
+def test_a_study_whose_closing_came_back_from_a_peer_counts_in_full(books):
+    amended, left, known = books.approve(), books.approve(), books.approve()
+    for study in amended, left, known:
+        books.train(study, 1)
+    amendment = books.approve(follows=amended.id, first_round=3, here=False)
+    books.home.db.spending.close(known.id, known.id)
+    books.sign(Decline(study=left.id)), books.sign(Decline(study=known.id))
+    assert [books.budget.spent(study) for study in (amendment, left, known)] == [4, 4, 2]
+    assert books.budget.recovered() == {amended.id, left.id}
+
+
+def test_what_came_to_nothing_holds_no_budget(books):
+    books.home.db.configure(policy={"budget": 4.2})
+    abandoned, study = books.approve(), books.approve()
+    books.train(study, 1)
+    for failed in abandoned, books.approve(follows=study.id, first_round=2):
+        failed.undecided.clear()
+    books.train(study, 2), books.train(study, 3)
+    books.home.db.configure(policy={"budget": 8.2})
+    asyncio.run(books.budget.check(PRIVATE, None, books.home.cases(study.id)))
+    books.home.db.configure(policy={"budget": 8.05})
+    with pytest.raises(InputError, match=r"up to 8\.1"):
+        asyncio.run(books.budget.check(PRIVATE, None, books.home.cases(study.id)))
 
 
 def test_withdrawing_a_patient_gives_nothing_back(books):

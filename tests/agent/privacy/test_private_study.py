@@ -58,6 +58,13 @@ def test_no_record_carries_what_the_noise_does_not_cover(finished):
     assert not any(isinstance(body, Scores | Abstention) for body in bodies)
 
 
+def test_the_same_data_has_another_fingerprint_in_each_study(finished, tables):
+    a, _, folder, _ = finished
+    file = private_file(folder, "again", level="patient", epsilon=8)
+    a("study", "propose", file, "--data", tables[0])
+    assert len({a.show(name)["sites"][0]["fingerprint"] for name in ("first", "again")}) == 2
+
+
 def test_approval_status_and_report_say_what_protects_and_what_is_spent(finished, tmp_path):
     a, _, _, asked = finished
     assert "differential privacy for each patient, at epsilon 8" in asked
@@ -71,6 +78,13 @@ def test_approval_status_and_report_say_what_protects_and_what_is_spent(finished
     assert all(words in page for words in ("Privacy spent", "Membership audit", "DP-SGD"))
 
 
+def test_an_exported_model_holds_nothing_without_noise_unless_asked(finished, tmp_path):
+    a, *_ = finished
+    for words, said in ((), "epsilon bounds what the file"), (["--recalibrate"], "but not for"):
+        a("export", "first", "--out", tmp_path / "model.safetensors", *words)
+        assert said in (tmp_path / "model.card.md").read_text("utf-8")
+
+
 def test_no_plan_overrides_a_sites_policy_or_its_patients_budget(finished, tables):
     _, b, folder, _ = finished
     refusals = {
@@ -82,7 +96,7 @@ def test_no_plan_overrides_a_sites_policy_or_its_patients_budget(finished, table
         file = private_file(folder, "second", **privacy)
         assert cause in b("study", "propose", file, "--data", tables[1], status=2).stderr
     assert "above 0" in b("privacy", "policy", "--budget", "nan", status=2).stderr
-    ledgers = [b.json("privacy", "show", "--patient", PATIENT.format(n)) for n in (1, 2, 3, 999)]
+    ledgers = [b.json("privacy", "show", "--patient", PATIENT.format(n)) for n in (4, 5, 6, 999)]
     assert {round(ledger["most_spent"]) for ledger in ledgers} == {0, 8}
     assert ledgers[-1]["studies"] == []
 

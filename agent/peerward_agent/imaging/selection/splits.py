@@ -27,6 +27,7 @@ def assign(
     shares: Shares,
     sides: dict[str, Split],
     notes: Notes,
+    stratify: bool = True,
 ) -> list[Split]:
     """The split of each kept candidate. `sides` has the earlier patients', and gains the new ones'.
 
@@ -53,6 +54,8 @@ def assign(
     members = defaultdict(list)
     for one in kept:
         members[group_of[keys[one.patient]]].append(one)
+    if not stratify:
+        side = {group: _drawn(group, shares) for group in members} | side
     frequency = Counter(at for one in kept for at, label in enumerate(one.labels) if label == 1)
     strata: dict[int, dict[str, int]] = defaultdict(dict)
     for group, cases in members.items():
@@ -108,6 +111,12 @@ def _groups(candidates: Sequence[Candidate], keys: dict[str, str]) -> dict[str, 
                 low, high = sorted((root(owner), root(key)))
                 parent[high] = low
     return {key: root(key) for key in parent}
+
+
+def _drawn(group: str, shares: Shares) -> Split:
+    """From the patient's own id, so that nobody's side depends on who else is there."""
+    drawn = int(group, 16) / 16 ** len(group) * sum(shares)
+    return SPLITS[sum(drawn >= cut for cut in accumulate(shares[:2]))]
 
 
 def _deal(sizes: dict[str, int], shares: Shares, side: dict[str, Split]) -> None:
