@@ -1,9 +1,11 @@
 """Score a PACS's chest exams with a model, and rank them."""
 
+import shutil
 import tempfile
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +34,7 @@ from peerward_protocol.values import digest
 
 _ELSEWHERE: dict[str, Any] = {"images": [], "reason": "it is named for another part than the chest"}
 _SCORING = "Scoring exams"
+_SCRATCH, _SECONDS_TO_ABANDON = "search-", 2 * 24 * 3600
 _RADIOGRAPHS = "CR", "DX"
 _EXAMS_A_BATCH = {"CT": 8, "CR": 128}
 
@@ -68,9 +71,14 @@ def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
     with Session(job.pacs, progress) as session:
         found = listing.list_exams(session, job.first, job.last, modalities)
         exams = [e for e in found.exams if not names_another_part(e[listing.DESCRIPTION])]
-        scope = ascii((session.archive.url, model.about.model_dump_json(), modalities))
-        saved = cache / "searches" / f"{digest(scope.encode())[:32]}.sqlite"
-        with closing(Index(saved)) as index, reading(cache, settings, silent) as reader:
+        session.exams, about = len(exams), model.about.model_dump_json()
+        _delete_abandoned(cache)
+        with (
+            reading(cache, settings, silent) as reader,
+            closing(
+                _saved(cache, session.archive.url, about, reader.rendering.name, modalities)
+            ) as index,
+        ):
             scores = {exam[STUDY]: index.get(_key(exam)) for exam in exams}
             new = [exam for exam in exams if scores[exam[STUDY]] is None]
             session.progress, size = overall, _EXAMS_A_BATCH[modalities[0]]
@@ -80,11 +88,15 @@ def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
                 scored = len(exams) - len(new) + start
                 batch = new[start : start + size]
                 # An archive's pixels would fill the disk, so each batch's are deleted.
-                with tempfile.TemporaryDirectory(prefix="search-", dir=cache) as name:
+                # Windows will not delete those that an interruption's traceback still has mapped.
+                with tempfile.TemporaryDirectory(
+                    prefix=_SCRATCH, dir=cache, ignore_cleanup_errors=True
+                ) as name:
                     own = Reader(Path(name), reader.rendering, reader.decoders, Disk(), silent)
                     scores |= score_exams(session, batch, modalities, settings, own, score)
                 with index.transaction(writing=True):
-                    index.put((_key(e), s) for e in batch if (s := scores[e[STUDY]])["lasting"])
+                    settled = (exam for exam in batch if not _may_grow_unseen(exam))
+                    index.put((_key(e), s) for e in settled if (s := scores[e[STUDY]])["lasting"])
     progress(_SCORING, len(exams), len(exams))
 
     entries = [
@@ -105,8 +117,8 @@ def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
     warnings = []
     if found.incomplete:
         warnings.append(
-            "The PACS's cap on results may have hidden exams of these days, whose times of day do"
-            f" not tell them apart: {some(map(str, found.incomplete), 10)}. Ask for a higher cap."
+            "The PACS's cap on results may have hidden exams of these days, which it does not tell"
+            f" apart by time: {some(map(str, found.incomplete), 10)}. Ask for a higher cap."
         )
     return Searched(worklist, skipped, warnings)
 
@@ -130,5 +142,25 @@ def findings_to_rank(settings: StudySettings, finding: str | None) -> list[str]:
     return findings
 
 
+def _saved(cache: Path, *scope: object) -> Index:
+    return Index(cache / "searches" / f"{digest(ascii(scope).encode())[:32]}.sqlite")
+
+
 def _key(exam: Match) -> str:
-    return f"{exam[STUDY]} {exam[lookup.EXAM_SIZE]} {exam[lookup.PATIENT]}"
+    """With all that the worklist quotes, as a PACS's staff correct these."""
+    keywords = STUDY, lookup.EXAM_SIZE, lookup.PATIENT, lookup.ACCESSION, listing.DATE
+    return ascii([exam[keyword] for keyword in keywords])
+
+
+def _may_grow_unseen(exam: Match) -> bool:
+    """Its images may still be arriving, and this PACS does not count them."""
+    recent = exam[listing.DATE].replace(".", "") >= f"{date.today() - timedelta(2):%Y%m%d}"
+    return recent and not exam[lookup.EXAM_SIZE]
+
+
+def _delete_abandoned(cache: Path) -> None:
+    """The pictures that a crash left. A search that is running waits less than a day."""
+    for folder in cache.glob(f"{_SCRATCH}*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _SECONDS_TO_ABANDON:
+                shutil.rmtree(folder)

@@ -136,7 +136,7 @@ def _send(session: Session, item: tuple[_Parcel, bytes]) -> None:
         picture = Image.open(BytesIO(png))
         made = as_dicom(parcel.result, picture, sources, _identity(parcel.case), parcel.number)
     for dataset in compress(made, parcel.lacking):
-        session.ask(partial(_store, dataset))
+        session.ask(partial(_store, dataset), "store")
 
 
 def _image(case: Case, at: int = 0) -> Target:

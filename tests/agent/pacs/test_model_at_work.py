@@ -1,5 +1,7 @@
 """Searching a PACS with a model, and sending its results back."""
 
+import json
+import os
 import subprocess
 from datetime import date
 from io import BytesIO
@@ -8,7 +10,9 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
+from peerward_agent.imaging.decoding import rendering
 from peerward_agent.imaging.pacs import dimse
+from peerward_agent.imaging.pacs.link import Answer
 from peerward_agent.imaging.pacs.worklist import read_worklist
 from peerward_agent.jobs import pacs_search
 from peerward_agent.jobs.ingest import read_entries, read_inputs
@@ -22,7 +26,6 @@ from peerward_protocol.settings import StudySettings
 from tests.agent.imaging.exports import write
 from tests.agent.pacs.exams import TELLTALE, arrays, ct, radiograph, report, table, take
 from tests.agent.pacs.orthanc import WAYS, Orthanc
-from tests.sites import peerward, peerward_json
 
 pytestmark = pytest.mark.usefixtures("warm_decoders")
 MARCH = date(2024, 3, 1), date(2024, 3, 31)
@@ -108,6 +111,33 @@ def test_a_search_goes_on_where_it_stopped(pacs, model, tmp_path, monkeypatch):
     )
 
 
+def test_saved_scores_are_not_used_for_a_changed_exam_or_reader(pacs, model, tmp_path, monkeypatch):
+    def search():
+        fetched.clear()
+        [entry] = search_pacs(job, model, silent).worklist.entries
+        return entry.accession, len(fetched)
+
+    def amend(link, *query, real=dimse.DimseLink.find):
+        matches, capped = real(link, *query)
+        return Answer([match | changes for match in matches], capped)
+
+    fetched, changes, real, today = [], {}, dimse.DimseLink.fetch, date.today()
+    monkeypatch.setattr(dimse.DimseLink, "fetch", lambda s, t: fetched.append(t) or real(s, t))
+    monkeypatch.setattr(dimse.DimseLink, "find", amend)
+    pacs.load([radiograph(95, StudyDate=f"{today:%Y%m%d}")])
+    job = Search(pacs.known_to(tmp_path, "get"), today, today, tmp_path / "worklist.csv")
+    left = write(tmp_path / "cache" / "search-crashed" / "pixels.u8", "").parent
+    os.utime(left, (0, 0))
+    assert [search(), search()] == [("A95", 1), ("A95", 0)]
+    assert not left.exists()
+    monkeypatch.setattr(rendering, "VERSION", "next")
+    assert search() == ("A95", 1)
+    changes["AccessionNumber"] = "CORRECTED"
+    assert search() == ("CORRECTED", 1)
+    changes["NumberOfStudyRelatedInstances"] = ""
+    assert [search(), search()] == [("CORRECTED", 1)] * 2, "more images may be on their way"
+
+
 def test_a_ct_scores_the_mean_of_its_three_highest_slices(pacs, tmp_path):
     model, file = untrained(ct_unit="slice"), pacs.known_to(tmp_path, "move")
     found = search_pacs(Search(file, *MARCH, tmp_path / "worklist.csv", "CT"), model, silent)
@@ -145,7 +175,7 @@ def test_results_are_valid_filed_with_their_exam_and_sent_once(
 ):
     header = {"SpecificCharacterSet": "ISO_IR 100", "PatientName": NAME, "StudyDate": "20250101"}
     flat, volume = 10 * number, 10 * number + 1
-    pacs.load([radiograph(flat, **header), *ct(volume, **header)])
+    pacs.load([radiograph(flat, **header), *ct(volume, [-40, -10, 10, 40], **header)])
     file, labels = (
         pacs.known_to(tmp_path, way),
         table(tmp_path / "t.csv", [f"A{flat}", f"A{volume}"]),
@@ -201,21 +231,20 @@ def test_a_model_of_single_slices_sends_its_three_highest(pacs, tmp_path):
     assert len(files_of(pacs, "A80")) == len(slices) + 2 * 3
 
 
-def test_the_commands_search_send_and_explain(pacs, model, tmp_path):
-    pacs.load([radiograph(number, StudyDate="20260101") for number in (90, 91)])
+def test_the_commands_search_send_and_explain(pacs, model, tmp_path, peerward):
+    pacs.load([radiograph(number, StudyDate="20230101") for number in (90, 91)])
     path, out, home = tmp_path / "m.safetensors", tmp_path / "w.csv", ("--home", tmp_path / "home")
     save_model(model, path)
     peerward("pacs", "add", "main", pacs.address("get"), *home)
     shown = peerward(
-        "pacs", "search", path, "--from", "2026-01-01", "--to", "2026-12-31", "--out", out, *home
+        "pacs", "search", path, "--from", "2023-01-01", "--to", "2023-01-31", "--out", out, *home
     )
-    assert "2 exams ranked" in shown.stdout
-    assert "add --yes" in peerward("pacs", "send", path, out, *home, status=2).stderr
+    assert "2 exams ranked" in shown.out
+    assert "add --yes" in peerward("pacs", "send", path, out, *home, status=2).err
     sent = peerward("pacs", "send", path, out, "--top", 1, "--yes", *home)
-    assert "Sent 1 result" in sent.stdout
+    assert "Sent 1 result" in sent.out
     assert [len(files_of(pacs, e.accession)) for e in read_worklist(out).entries] == [3, 1]
-    said = peerward_json(
-        "predict", path, out, "--pacs", "main", "--explain", tmp_path / "maps", *home
-    )
+    words = "predict", path, out, "--pacs", "main", "--explain", tmp_path / "maps", "--json"
+    said = json.loads(peerward(*words, *home).out)
     assert len(said["predictions"]) == len(list((tmp_path / "maps").iterdir())) == 2
-    assert TELLTALE not in shown.stdout + shown.stderr + sent.stdout + sent.stderr
+    assert TELLTALE not in shown.out + shown.err + sent.out + sent.err

@@ -8,13 +8,17 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 import pytest
-from pydicom import uid
+from pydicom import Dataset, uid
 from pynetdicom import AE, evt
+from pynetdicom.association import Association
 
-from peerward_agent.imaging.pacs import wire
+from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.pacs import dimse, wire
 from peerward_agent.imaging.pacs.archive import Archive, add_archive
 from peerward_agent.imaging.pacs.link import Delivery, Target
+from peerward_agent.imaging.pacs.lookup import Question, look_up
 from peerward_agent.imaging.pacs.receiver import Receiver
+from peerward_agent.imaging.pacs.session import Session
 from peerward_agent.jobs.pacs_trial import try_pacs
 from peerward_agent.progress import silent
 from peerward_protocol.errors import PeerwardError
@@ -22,7 +26,7 @@ from tests.agent.imaging.encodings import with_pixels
 from tests.agent.imaging.exports import picture, write
 from tests.agent.pacs.exams import TELLTALE, arrays, exam, radiograph, reasons, table, take
 from tests.agent.pacs.orthanc import WAYS, Orthanc, free_ports
-from tests.sites import COMMAND, eventually, peerward
+from tests.sites import eventually
 
 pytestmark = pytest.mark.usefixtures("loopback", "warm_decoders")
 PASSWORD = "correct-horse"
@@ -109,18 +113,20 @@ def test_a_missing_certificate_or_missing_tls_is_explained(guarded, pem, tmp_pat
     assert "wants TLS" in fault(guarded.known_to(tmp_path, "get"))
 
 
-def test_a_wrong_password_stops_the_command_and_no_password_is_ever_shown(guarded, pem, tmp_path):
+def test_a_wrong_password_stops_the_command_and_no_password_is_ever_shown(
+    guarded, pem, tmp_path, peerward
+):
     home, labels, shown = ("--home", tmp_path / "home"), table(tmp_path / "t.csv", ["A1"]), ""
     for password, status in ("wrong-horse", 1), (PASSWORD, 0):
         add = ["pacs", "add", "main", guarded.with_tls["web"], "--user", "reader", "--replace"]
         add += ["--ca", pem / "pacs.crt", "--json", *home]
-        added = subprocess.run([*COMMAND, *add], input=password, text=True, capture_output=True)
-        assert json.loads(added.stdout)["has_secret"]
+        added = peerward(*add, typed=password)
+        assert json.loads(added.out)["has_secret"]
         done = peerward("data", "check", labels, "--pacs", "main", "--json", *home, status=status)
-        assert ("Check the user and the password" in done.stderr) == bool(status)
-        shown += added.stdout + added.stderr + done.stdout + done.stderr
+        assert ("Check the user and the password" in done.err) == bool(status)
+        shown += added.out + added.err + done.out + done.err
     for words in ("list",), ("list", "--json"), ("test", "--accession", "A1"):
-        shown += peerward("pacs", *words, *home).stdout
+        shown += peerward("pacs", *words, *home).out
     assert "1 file came by DICOMweb" in shown
     assert "horse" not in shown
     assert TELLTALE not in shown
@@ -145,6 +151,19 @@ def test_wrong_addresses_are_explained(pacs, tmp_path):
     assert f"127.0.0.1:{port}" in fault(pacs.known_to(tmp_path, "move", listen=f"127.0.0.1:{port}"))
     with socket.create_server(("127.0.0.1", pacs.receiver)):
         assert "one command at a time" in fault(pacs.known_to(tmp_path, "move"))
+
+
+def test_c_move_comes_only_from_the_pacs_and_its_other_machines(pacs, tmp_path, peerward):
+    """Asked at 127.0.0.2, Orthanc delivers from 127.0.0.1."""
+    url = pacs.address("move").replace("127.0.0.1", "127.0.0.2")
+    add = "pacs", "add", "main", url, "--listen", f"127.0.0.1:{pacs.receiver}", "--replace"
+    home, trial = ("--home", tmp_path), ("pacs", "test", "--accession", "A1")
+    peerward(*add, *home)
+    assert "--sender 127.0.0.1" in peerward(*trial, *home, status=1).err
+    peerward(*add, "--sender", "127.0.0.3", "--sender", "127.0.0.1", *home)
+    assert "1 file came by C-MOVE" in peerward(*trial, *home).out
+    peerward(*add, "--sender", "a..b", *home)
+    assert "the name a..b is not known" in peerward(*trial, *home, status=1).err
 
 
 def store(port, image, called="PEERWARD", source="127.0.0.1"):
@@ -196,6 +215,9 @@ def careless_pacs(home, images, password=None, one_at_a_time=False, **options):
         yield len(found)
         yield from ((0xFF00, one) for one in found)
 
+    def credentials(event):
+        return event.user_id_type, event.primary_field, event.secondary_field or b""
+
     entity = AE("ARCHIVE")
     entity.maximum_associations = 1 if one_at_a_time else 10
     for service in FIND, GET:
@@ -203,7 +225,7 @@ def careless_pacs(home, images, password=None, one_at_a_time=False, **options):
     entity.add_supported_context(DX, uid.ExplicitVRLittleEndian, scp_role=True, scu_role=True)
     handlers = [(evt.EVT_C_FIND, find), (evt.EVT_C_GET, get)]
     if password:
-        handlers.append((evt.EVT_USER_ID, lambda e: (e.secondary_field == password.encode(), None)))
+        handlers.append((evt.EVT_USER_ID, lambda e: (credentials(e) == password, None)))
     server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
     try:
         url = f"dicom://ARCHIVE@127.0.0.1:{server.server_address[1]}"
@@ -224,6 +246,59 @@ def test_a_careless_pacs_never_gives_a_row_another_patients_image(tmp_path, capl
     assert TELLTALE not in caplog.text
 
 
+def test_an_endless_answer_is_broken_off_and_not_taken_for_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr(dimse, "MOST_MATCHES", 3)
+    with (
+        careless_pacs(tmp_path, [radiograph(n) for n in range(1, 9)]) as file,
+        Session(file, silent) as session,
+    ):
+        for _ in range(2):
+            answer = session.ask(lambda link: link.find("STUDY", {}, ["AccessionNumber"]))
+            assert answer == ([{"AccessionNumber": f"A{n}"} for n in (1, 2, 3, 4)], True)
+        with pytest.raises(Unreadable, match="broke off"):
+            look_up(session, Question("accession", "A8", ""))
+
+
+@pytest.mark.parametrize(
+    ("status", "counts", "message"),
+    [
+        (0, {"Completed": 2}, "only a part"),
+        (0, {"Completed": 1, "Failed": 1}, "only a part"),
+        (0, {"Completed": 1, "Remaining": 1}, "only a part"),
+        (0x124, {}, "does not allow"),
+    ],
+)
+def test_a_retrieval_is_judged_by_its_counts_too(
+    pacs, tmp_path, monkeypatch, status, counts, message
+):
+    def get(*arguments, real=Association.send_c_get):
+        *_, (last, _) = real(*arguments)
+        last.update({f"NumberOf{kind}Suboperations": count for kind, count in counts.items()})
+        last.Status = status
+        yield last, None
+
+    monkeypatch.setattr(Association, "send_c_get", get)
+    findings, _ = take(
+        table(tmp_path / "t.csv", ["A1"]), tmp_path, pacs=pacs.known_to(tmp_path, "get")
+    )
+    assert message in reasons(findings)["A1"]
+
+
+def test_an_answer_that_cannot_be_read_is_asked_for_again(pacs, tmp_path, monkeypatch):
+    def find(*arguments, real=Association.send_c_find):
+        for status, found in real(*arguments):
+            yield status, found
+            if garbled:
+                yield garbled.pop(), None
+
+    garbled = [Dataset.from_json({"00000900": {"vr": "US", "Value": [0xFF00]}})]
+    monkeypatch.setattr(Association, "send_c_find", find)
+    with Session(pacs.known_to(tmp_path, "get", connections=1), silent) as session:
+        for _ in range(2):
+            answer = session.ask(lambda link: link.find("STUDY", {"AccessionNumber": "A1"}, []))
+            assert answer == ([{"AccessionNumber": "A1"}], False)
+
+
 def test_a_connection_cut_in_mid_image_costs_only_a_second_try(pacs, tmp_path, monkeypatch):
     pacs.load([with_pixels(picture(2, (700, 900)), **exam(2))])
     labels, real, pieces = table(tmp_path / "t.csv", ["A2"]), wire._Wire._receive, []
@@ -242,12 +317,16 @@ def test_a_connection_cut_in_mid_image_costs_only_a_second_try(pacs, tmp_path, m
     assert arrays(cases) == arrays(expected)
 
 
-def test_a_password_also_works_over_dimse(tmp_path):
+@pytest.mark.parametrize(
+    ("user", "right"),
+    [("reader", (2, b"reader", PASSWORD.encode())), (None, (5, PASSWORD.encode(), b""))],
+)
+def test_a_password_or_a_token_also_works_over_dimse(tmp_path, user, right):
     labels, images = table(tmp_path / "t.csv", ["A1"]), [radiograph(1)]
     with (
-        careless_pacs(tmp_path, images, PASSWORD, user="reader", secret="wrong") as file,
+        careless_pacs(tmp_path, images, right, user=user, secret="wrong") as file,
         pytest.raises(PeerwardError, match="user and password"),
     ):
         take(labels, tmp_path, pacs=file)
-    with careless_pacs(tmp_path, images, PASSWORD, user="reader", secret=PASSWORD) as file:
+    with careless_pacs(tmp_path, images, right, user=user, secret=PASSWORD) as file:
         assert len(take(labels, tmp_path, pacs=file)[1]) == 1

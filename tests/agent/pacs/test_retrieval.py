@@ -12,9 +12,13 @@ import pytest
 
 from peerward_agent.imaging import limits, scanners
 from peerward_agent.imaging.decoding.rendering import Rendering
-from peerward_agent.imaging.pacs import dimse, web
+from peerward_agent.imaging.pacs import dimse, session, web
 from peerward_agent.imaging.pacs import exam as exams
+from peerward_agent.imaging.pacs.link import SERIES, Answer, Failed, Target
+from peerward_agent.imaging.pacs.lookup import Wanted
+from peerward_agent.imaging.pacs.session import Session
 from peerward_agent.imaging.reopen import reopen
+from peerward_agent.progress import silent
 from peerward_protocol.errors import PeerwardError
 from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress, with_pixels
 from tests.agent.imaging.exports import picture, study, write
@@ -63,6 +67,12 @@ def images():
     yield radiograph(31, AccessionNumber="TWICE")
     yield radiograph(32, AccessionNumber="TWICE")
     yield radiograph(33, SOPInstanceUID="1.2.3.33.1.1")
+    yield radiograph(40, PatientID="007", AccessionNumber="ZEROS")
+    yield radiograph(41, PatientID="7", AccessionNumber="ZEROS")
+    yield radiograph(42, PatientID="", AccessionNumber="NOBODY")
+    yield radiograph(43, AccessionNumber="NOBODY")
+    yield radiograph(44)
+    yield radiograph(45, StudyInstanceUID="1.2.3.44")
     damaged = radiograph(34)
     damaged.PixelData = damaged.PixelData[:100]
     yield damaged
@@ -161,6 +171,90 @@ def test_a_row_may_name_an_exam_a_series_or_an_image(pacs, tmp_path, way):
 
 
 @each_way
+def test_no_row_gets_another_patients_exam(pacs, tmp_path, way, asked):
+    rows = [f"A{number},{TELLTALE.lower()}-{number}" for number in (100, 101, 44)]
+    rows += [f"A102,{TELLTALE}-120", "ZEROS,7", "NOBODY,"]
+    labels = write(tmp_path / "t.csv", "accession,patient,label\n" + ",normal\n".join([*rows, ""]))
+    findings, cases = take(labels, tmp_path, pacs=pacs.known_to(tmp_path, way))
+    why = reasons(findings)
+    assert [case.image for case in cases] == ["A100", "A101"]
+    assert "another patient's" in why["A102"]
+    assert why["ZEROS"] == why["NOBODY"] == "it fits the exams of several patients"
+    # Over DICOMweb, Orthanc itself gives nothing for a UID that two patients share.
+    assert ("only 0 of" if way == "web" else "its images are of several patients") in why["A44"]
+    assert "1.2.3.102" not in str([a for name, _, a in asked if name == "fetch"])
+
+
+def test_a_tables_patients_may_be_pseudonyms(pacs, tmp_path):
+    labels = write(tmp_path / "t.csv", "accession,patient,label\nA100,p1,normal\nA101,p2,normal")
+    _, cases = take(labels, tmp_path, pacs=pacs.known_to(tmp_path, "web"))
+    assert [case.patient for case in cases] == ["p1", "p2"]
+
+
+def test_a_part_of_an_exam_is_never_taken_for_the_whole(pacs, tmp_path, monkeypatch):
+    def fetch(self, target, real=dimse.DimseLink.fetch):
+        files = real(self, target)
+        lost = [image for image in files if image.series in ("1.2.3.20.1", "1.2.3.21.1")][:1]
+        return {image: data for image, data in files.items() if image not in lost}
+
+    # With so many, the small exams travel together.
+    labels = table(tmp_path / "t.csv", ["A21", *PLAIN[:10], "A20"])
+    file = pacs.known_to(tmp_path, "get", connections=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(dimse.DimseLink, "fetch", fetch)
+        why = reasons(take(labels, tmp_path, pacs=file)[0])
+    assert why.keys() == {"A20", "A21"}
+    assert "only 10 of the 11 files" in why["A20"]
+    assert "only 1 of the 2 files" in why["A21"]
+    assert sum(len(case.files) for case in take(labels, tmp_path, pacs=file)[1]) == 2 + 10 + 11
+
+
+def test_an_exam_that_has_lost_a_file_since_it_was_looked_up_is_whole(pacs, tmp_path):
+    with Session(pacs.known_to(tmp_path, "web"), silent) as opened:
+        assert len(exams.fetch(opened, Wanted(Target("1.2.3.21"), "DX", size="3"))) == 2
+
+
+@pytest.mark.parametrize("answer", ["capped", "empty", "of another exam"])
+def test_a_poor_list_of_series_loses_no_image(pacs, tmp_path, monkeypatch, answer):
+    def find(self, level, match, wanted, real=web.WebLink.find):
+        if level != "SERIES":
+            return real(self, level, match, wanted)
+        if answer == "of another exam":
+            return real(self, level, {"StudyInstanceUID": "1.2.3.1"}, wanted)
+        others = [m for m in real(self, level, match, wanted).matches if m[SERIES] != "1.2.3.20.1"]
+        return Answer(others if answer == "capped" else [])
+
+    monkeypatch.setattr(web.WebLink, "find", find)
+    file = pacs.known_to(tmp_path, "web")
+    [case] = take(table(tmp_path / "t.csv", ["A20"]), tmp_path, pacs=file)[1]
+    assert len(case.files) == 11
+    image = case.files[0].member.rpartition("/")[2]
+    labels = write(tmp_path / "t.csv", f"sop_uid,accession,label\n{image},A20,normal")
+    assert [one.files for one in take(labels, tmp_path, pacs=file)[1]] == [case.files[:1]]
+
+
+def test_a_few_bad_exams_never_stop_a_second_run_but_a_broken_pacs_does(
+    pacs, tmp_path, monkeypatch
+):
+    def fetch(self, target, real=web.WebLink.fetch):
+        if target.study in bad:
+            raise Failed("no")
+        return real(self, target)
+
+    monkeypatch.setattr(web.WebLink, "fetch", fetch)
+    monkeypatch.setattr(session, "_FAILURES_IN_A_ROW", 2)
+    labels, bad = table(tmp_path / "t.csv", PLAIN[:20]), {"1.2.3.100", "1.2.3.119"}
+    for _ in range(2):
+        findings, _ = take(labels, tmp_path, pacs=pacs.known_to(tmp_path, "web"))
+        assert reasons(findings).keys() == {"A100", "A119"}
+    # The query for each exam's series still works.
+    monkeypatch.setattr(exams, "_is_plain", lambda one: False)
+    bad = {f"1.2.3.{number}" for number in range(120, 130)}
+    with pytest.raises(PeerwardError, match="keeps failing"):
+        take(table(labels, PLAIN[20:]), tmp_path, pacs=pacs.known_to(tmp_path, "web"))
+
+
+@each_way
 def test_a_case_is_reopened_from_the_pacs_at_full_size(pacs, export, tmp_path, way, decoders):
     labels, settings = table(tmp_path / "t.csv", ["A10", "A20"]), study()
     rendering, pictures = Rendering.of(settings.data, 32), []
@@ -229,13 +323,16 @@ def test_the_rate_holds_across_connections(pacs, tmp_path, asked):
     assert all(when >= began + 0.1 * n for n, (_, when, _) in enumerate(asked))
 
 
-def test_outside_its_hours_the_pacs_is_left_alone_and_the_cache_serves(pacs, tmp_path, asked):
+def test_outside_its_hours_the_pacs_is_left_alone_and_the_cache_serves(
+    pacs, tmp_path, asked, monkeypatch
+):
     def give_up(step, done, total):
         if step.startswith("Waiting"):
             raise LookupError(step)
 
     hours = "-".join(f"{datetime.now() + timedelta(hours=n):%H:%M}" for n in (2, 3))
-    labels = table(tmp_path / "t.csv", [*PLAIN[:3], "A999"])
+    labels = table(tmp_path / "t.csv", [*PLAIN[:3], "A999", "A30", "A25"])
+    monkeypatch.setattr(limits, "EXAM_BYTES", 50_000)
     with pytest.raises(LookupError, match=f"Waiting for get's hours, {hours}"):
         take(labels, tmp_path, give_up, pacs=pacs.known_to(tmp_path, "get", hours=hours))
     assert not asked
@@ -244,6 +341,8 @@ def test_outside_its_hours_the_pacs_is_left_alone_and_the_cache_serves(pacs, tmp
     _, cases = take(labels, tmp_path, give_up, pacs=pacs.known_to(tmp_path, "get", hours=hours))
     assert len(cases) == 3
     assert not asked
+    monkeypatch.setattr(limits, "EXAM_BYTES", 50_000_000)
+    assert len(take(labels, tmp_path, pacs=pacs.known_to(tmp_path, "get"))[1]) == 4
 
 
 @each_way

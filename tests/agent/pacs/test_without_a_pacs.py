@@ -10,8 +10,10 @@ import pytest
 from peerward_agent.imaging.pacs.archive import Archive, add_archive, archive_file
 from peerward_agent.imaging.pacs.link import Answer, Failed
 from peerward_agent.imaging.pacs.listing import list_by
+from peerward_agent.imaging.pacs.lookup import question_of
 from peerward_agent.imaging.pacs.web import _parts
 from peerward_agent.imaging.pacs.worklist import Entry, Worklist, read_worklist
+from peerward_agent.imaging.tables.rows import Row
 from peerward_agent.report.spreadsheet import save_csv
 from peerward_protocol.errors import InputError, PeerwardError
 from tests.agent.imaging.exports import write
@@ -166,6 +168,21 @@ def test_a_pacs_that_refuses_every_query_is_not_asked_for_ever():
 
     with pytest.raises(PeerwardError, match="refuses to list"):
         list_by(ask, FIRST, LAST, ["CT"])
+
+
+@pytest.mark.parametrize("says_so", [False, True])
+def test_a_capped_pacs_that_ignores_dates_is_reported(says_so):
+    def ask(queries):
+        matches = [exam(n, -400, "120000") for n in range(50)]
+        return ((at, Answer(matches, says_so)) for at in range(len(queries)))
+
+    found = list_by(ask, FIRST, LAST, ["CT"])
+    assert (found.exams, len(found.incomplete)) == ([], 91)
+
+
+@pytest.mark.parametrize("row", [Row("a.dcm", (), exam=" "), Row("1.2.3", (), "sop_uid", exam=" ")])
+def test_a_blank_exam_is_never_asked_for(row):
+    assert question_of(row) == "this is not an accession number"
 
 
 def test_a_silent_cap_is_reported_even_if_nothing_proves_it():

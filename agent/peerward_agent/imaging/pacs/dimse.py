@@ -21,6 +21,7 @@ from peerward_agent.imaging.pacs.archive import Archive
 from peerward_agent.imaging.pacs.link import (
     ANSWER_SECONDS,
     CONNECT_SECONDS,
+    MOST_MATCHES,
     Answer,
     Delivery,
     Failed,
@@ -39,6 +40,7 @@ _PENDING, _CANCELLED, _UNKNOWN_DESTINATION, _NOT_AUTHORISED = (
     0xA801,
     0x124,
 )
+_EXPLAINED = None, 0, _UNKNOWN_DESTINATION
 _PASSWORD, _TOKEN = 2, 5
 _ASK = "Ask its administrator to allow the AE title {} from this machine"
 
@@ -63,8 +65,15 @@ class DimseLink:
         with self._using(_FIND, "C-FIND") as association:
             for status, found in association.send_c_find(_query(level, asked), _FIND):
                 code = status.get("Status")
-                if code in _PENDING and found is not None:
+                if code in _PENDING:
+                    if found is None:
+                        raise Failed("an answer to C-FIND could not be read")
                     matches.append({keyword: text(found, keyword) for keyword in asked})
+                    if len(matches) > MOST_MATCHES:
+                        # The rest must not be taken for the answer to the next query.
+                        wire.hang_up(association)
+                        self._association = None
+                        return Answer(matches, capped=True)
                 elif code == _CANCELLED or (code and (matches or code >> 8 == 0xA7)):
                     # Each maker has its own status for "too many", and some then send nothing.
                     return Answer(matches, capped=True)
@@ -83,12 +92,26 @@ class DimseLink:
             )
             if delivery.fault:
                 raise delivery.fault
+            if status.get("Status") == _NOT_AUTHORISED:
+                raise Failed(f"it does not allow {archive.retrieval} of this exam")
+            stranger = self._receiver.turned_away
+            if stranger and not delivery.files and status.get("Status") not in _EXPLAINED:
+                raise Failed(
+                    f"nothing came from its address. If {stranger}, which was turned away, is one"
+                    f" of its machines, add the PACS again with --sender {stranger}"
+                )
             self._check(status, archive.retrieval)
-            if (status.get("NumberOfCompletedSuboperations") or 0) > 0 == len(delivery.files):
+            sent, *unsent = (
+                status.get(f"NumberOf{kind}Suboperations") or 0
+                for kind in ("Completed", "Failed", "Remaining")
+            )
+            if sent and not delivery.files:
                 raise Refused(
                     f'The PACS "{archive.name}" sent images, but not to this machine. Ask its'
                     f" administrator to point {archive.ae_title} at {archive.listen}."
                 )
+            if any(unsent) or sent > delivery.received:
+                raise Failed(f"{archive.retrieval} gave only a part of the exam")
         return delivery.files
 
     def check_retrieval(self) -> None:

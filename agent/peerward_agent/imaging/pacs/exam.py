@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,18 +13,11 @@ from peerward_agent.imaging.disk import IN_PACS, FileRef, Unreadable, holding
 from peerward_agent.imaging.formats.original import Original, scan
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.matching.grouping import Files, group
-from peerward_agent.imaging.pacs.link import (
-    SERIES,
-    STUDY,
-    Failed,
-    Link,
-    Target,
-    check_exam_bytes,
-    is_uid,
-)
+from peerward_agent.imaging.pacs import lookup
+from peerward_agent.imaging.pacs.link import Failed, Link, Target, check_exam_bytes
+from peerward_agent.imaging.pacs.lookup import Wanted
 
 if TYPE_CHECKING:
-    from peerward_agent.imaging.pacs.lookup import Wanted
     from peerward_agent.imaging.pacs.session import Session
 
 RADIOGRAPHS_AND_CT = {"CR", "DX", "DR", "RG", "CT"}
@@ -40,15 +34,13 @@ def file_in(pacs: Path, member: str) -> FileRef:
     return FileRef(f"{IN_PACS}{pacs}", member)
 
 
-def fetch(session: "Session", wanted: "Wanted") -> dict[FileRef, bytes]:
+def fetch(session: "Session", wanted: Wanted) -> dict[FileRef, bytes]:
     """Reports, other modalities and our own results stay in the PACS, where that can be told."""
-    targets = [wanted.target]
-    if wanted.target.level == "STUDY" and not _is_plain(wanted):
-        targets = _series_with_images(session, wanted.target.study)
-    return _fetch(session, targets)
+    mixed = wanted.target.level == "STUDY" and not _is_plain(wanted)
+    return _fetch(session, _series_with_images(session, wanted) if mixed else [wanted])
 
 
-def in_groups(session: "Session", exams: Sequence["Wanted"]) -> list[list["Wanted"]]:
+def in_groups(session: "Session", exams: Sequence[Wanted]) -> list[list[Wanted]]:
     """A request costs more than a radiograph does, so exams of few files travel together."""
     archive = session.archive
     most = 1 if archive.rate else min(_FILES_A_GROUP, len(exams) // (4 * archive.connections))
@@ -65,21 +57,20 @@ def in_groups(session: "Session", exams: Sequence["Wanted"]) -> list[list["Wante
 
 
 def fetch_group(
-    session: "Session", exams: Sequence["Wanted"]
+    session: "Session", exams: Sequence[Wanted]
 ) -> list[dict[FileRef, bytes] | Unreadable]:
     """If the joint request fails, each is asked for alone, and so only the one at fault is lost."""
-
-    def together(link: Link) -> dict[Target, bytes]:
-        with suppress(Failed, Unreadable):
-            return link.fetch(Target("\\".join(one.target.study for one in exams)))
-        return {}
-
-    files = session.ask(together) if len(exams) > 1 and not session.archive.is_web else {}
+    files: dict[Target, bytes] = {}
+    if len(exams) > 1 and not session.archive.is_web:
+        together = Target("\\".join(one.target.study for one in exams))
+        with suppress(Unreadable):
+            files = session.ask(lambda link: link.fetch(together), "retrieval", tries=1)
     found: list[dict[FileRef, bytes] | Unreadable] = []
     for one in exams:
         own = {image: data for image, data in files.items() if image.study == one.target.study}
         try:
-            found.append(_as_files(session, own) if own else fetch(session, one))
+            whole = own and len(own) >= one.files
+            found.append(_as_files(session, own) if whole else fetch(session, one))
         except Unreadable as error:
             found.append(error)
     return found
@@ -88,7 +79,7 @@ def fetch_group(
 def fetch_again(session: "Session", files: Sequence[FileRef]) -> dict[FileRef, bytes]:
     images = [Target(*file.member.split("/")) for file in files]
     series = {image._replace(instance="") for image in images}
-    found = _fetch(session, images if len(images) == 1 else sorted(series))
+    found = _fetch(session, [*map(Wanted, images if len(images) == 1 else sorted(series))])
     if not found.keys() >= set(files):
         raise Unreadable("it is no longer in the PACS")
     return {file: found[file] for file in files}
@@ -113,34 +104,38 @@ def read(rendering: Rendering, files: dict[FileRef, bytes] | Unreadable) -> Read
     return found
 
 
-def _fetch(session: "Session", targets: Sequence[Target]) -> dict[FileRef, bytes]:
+def _fetch(session: "Session", parts: Sequence[Wanted]) -> dict[FileRef, bytes]:
     files: dict[Target, bytes] = {}
-    for target in targets:
-        files |= session.ask(lambda link, target=target: link.fetch(target))  # type: ignore[misc]
+    for part in parts:
+        files |= session.ask(partial(_whole, part), "retrieval")
         check_exam_bytes(sum(map(len, files.values())))
     return _as_files(session, files)
+
+
+def _whole(wanted: Wanted, link: Link) -> dict[Target, bytes]:
+    """Some archives report success for a part, such as the files that are not on tape."""
+    files = link.fetch(wanted.target)
+    if len(files) < wanted.files:
+        # The count may be a week old, and a file deleted since.
+        listed = lookup.files_now(wanted.target, link) or wanted.files
+        if len(files) < listed:
+            raise Failed(f"it sent only {len(files):,} of the {listed:,} files that it listed")
+    return files
 
 
 def _as_files(session: "Session", files: Mapping[Target, bytes]) -> dict[FileRef, bytes]:
     return {file_in(session.file, image.member): files[image] for image in sorted(files)}
 
 
-def _is_plain(one: "Wanted") -> bool:
+def _is_plain(one: Wanted) -> bool:
     return one.target.level == "STUDY" and set(one.modalities.split("\\")) <= RADIOGRAPHS_AND_CT
 
 
-def _series_with_images(session: "Session", study: str) -> list[Target]:
-    counted = "NumberOfStudyRelatedSeries"
-    answer = session.ask(lambda link: link.find("SERIES", {STUDY: study}, [SERIES, "Modality"]))
-    if answer.capped:
-        return [Target(study)]
-    if len(answer.matches) > 1:
-        exams = session.ask(lambda link: link.find("STUDY", {STUDY: study}, [counted])).matches
-        counts = [int(exam[counted]) for exam in exams if exam[counted].isdecimal()]
-        if max(counts, default=0) > len(answer.matches):
-            return [Target(study)]
+def _series_with_images(session: "Session", exam: Wanted) -> list[Wanted]:
+    series = lookup.series_of(session, exam.target.study)
+    if series is None:
+        return [exam]
     for kinds in RADIOGRAPHS_AND_CT, _CAPTURED:
-        series = {m[SERIES] for m in answer.matches if m["Modality"].upper() in kinds}
-        if series:
-            return [Target(study, uid) for uid in sorted(series) if is_uid(uid)]
+        if found := {lookup.wanted(one) for one in series if one["Modality"].upper() in kinds}:
+            return sorted(found)
     return []

@@ -22,6 +22,8 @@ UID_OF: dict[Level, str] = {"STUDY": STUDY, "SERIES": SERIES, "IMAGE": INSTANCE}
 CONNECT_SECONDS = 15
 ANSWER_SECONDS = 300
 """An old exam may have to come from tape."""
+MOST_MATCHES = 20_000
+"""An archive that ignores a key answers with all that it has. Here we cap the answer ourselves."""
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z.-]{0,63}")
 _LIBRARIES = "pydicom", "pynetdicom", "dicomweb_client", "highdicom", "urllib3"
 
@@ -71,6 +73,8 @@ class Delivery:
         self.target = target
         self.files: dict[Target, bytes] = {}
         self.fault: Unreadable | None = None
+        self.received = 0
+        """Copies count, as they do for the PACS."""
         self._size = 0
 
     def wants(self, image: Target) -> bool:
@@ -81,6 +85,7 @@ class Delivery:
 
     def take(self, image: Target, data: bytes) -> bool:
         self._size += len(data)
+        self.received += 1
         try:
             check_bytes(len(data))
             check_exam_bytes(self._size)

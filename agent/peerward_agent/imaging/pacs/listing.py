@@ -106,12 +106,13 @@ def list_by(
 
     has_cap = any(len(below(*key)) > len(answers[key][0]) for key in halved)
     incomplete = {
-        span.first
+        span.first + timedelta(day)
         for (kind, span), halves in halved.items()
         for uids, capped in [answers[kind, span]]
-        if span.first == span.last
-        and (capped or (len(uids) == longest and (has_cap or longest >= _LIKELY_CAP)))
-        and (not halves or any(not exams.get(uid, {}).get(TIME) for uid in uids))
+        for timeless in [any(not exams.get(uid, {}).get(TIME) for uid in uids)]
+        if (capped or (len(uids) == longest and (has_cap or longest >= _LIKELY_CAP)))
+        and (not halves or (span.first == span.last and timeless))
+        for day in range((span.last - span.first).days + 1)
     }
     days = Span(first, last).keys[DATE].split("-")
     inside = [e for e in exams.values() if days[0] <= e[DATE].replace(".", "") <= days[1]]

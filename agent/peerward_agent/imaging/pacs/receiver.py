@@ -1,5 +1,6 @@
 """Where a C-MOVE's images arrive. It takes only what was asked for, and only from the PACS."""
 
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -32,12 +33,19 @@ class Receiver:
     def expecting(self, delivery: Delivery) -> Iterator[None]:
         with self._lock:
             self._server = self._server or self._listen()
+            self._server.turned_away = ""
             self._open = [*self._open, delivery]
         try:
             yield
         finally:
             with self._lock:
                 self._open = [other for other in self._open if other is not delivery]
+
+    @property
+    def turned_away(self) -> str:
+        """An address that called during the latest request, and is not known as the PACS's."""
+        server = self._server
+        return server.turned_away if server else ""
 
     def close(self) -> None:
         with self._lock:
@@ -60,9 +68,8 @@ class Receiver:
             (evt.EVT_CONN_OPEN, wire.make_prompt),
             (evt.EVT_C_STORE, lambda store: storage.deliver(store, self._open)),
         ]
+        senders = {at for host in (archive.host, *archive.senders) for at in _addresses(host)}
         try:
-            hosts = archive.host, *archive.senders
-            senders = {str(at[4][0]) for host in hosts for at in socket.getaddrinfo(host, None)}
             server = _Server(
                 entity,
                 split_address(archive.listen),
@@ -81,6 +88,13 @@ class Receiver:
         return server
 
 
+def _addresses(host: str) -> list[str]:
+    try:
+        return [str(at[4][0]) for at in socket.getaddrinfo(host, None)]
+    except (OSError, UnicodeError):
+        raise Unreachable(f"the name {host} is not known") from None
+
+
 class _Shared(list[PresentationContext]):
     """A PACS connects anew for each exam, and copying these would take longer than the exam."""
 
@@ -90,6 +104,14 @@ class _Shared(list[PresentationContext]):
 
 class _Server(AssociationServer):
     senders: set[str]
+    turned_away = ""
+
+    def server_bind(self) -> None:
+        """On Windows, pynetdicom's SO_REUSEADDR would let two commands share the port."""
+        assert self.socket
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        self.socket.settimeout(CONNECT_SECONDS)
+        self.socket.bind(self.server_address)
 
     def service_actions(self) -> None:
         """pynetdicom would collect all garbage here, every few connections."""
@@ -98,7 +120,8 @@ class _Server(AssociationServer):
         """A stranger is turned away before anything that it sends is read."""
         assert self.socket
         connection, address = self.socket.accept()
-        if address[0].removeprefix("::ffff:") not in self.senders:
+        if (caller := address[0].removeprefix("::ffff:")) not in self.senders:
+            self.turned_away = caller
             connection.close()
             raise ConnectionRefusedError
         connection.settimeout(CONNECT_SECONDS)

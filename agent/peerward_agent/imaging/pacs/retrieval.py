@@ -13,9 +13,16 @@ from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, Unreadable
 from peerward_agent.imaging.header import Header
 from peerward_agent.imaging.matching.finder import Found
+from peerward_agent.imaging.names import plain
 from peerward_agent.imaging.pacs import exam
 from peerward_agent.imaging.pacs.link import Match
-from peerward_agent.imaging.pacs.lookup import Question, Wanted, look_up, question_of, wanted_by
+from peerward_agent.imaging.pacs.lookup import (
+    Question,
+    Wanted,
+    look_up,
+    question_of,
+    wanted_by_each,
+)
 from peerward_agent.imaging.pacs.session import Session
 from peerward_agent.imaging.tables.rows import Row
 
@@ -27,14 +34,11 @@ def find_in_pacs(pacs: Path, rows: Sequence[Row], reader: Reader) -> list[Found]
     """Afterwards `reader` knows the headers and pixels of these files, as it would a folder's."""
     questions = [question_of(row) for row in rows]
     with Session(pacs, reader.progress, urgent=len(rows) == 1) as session:
+        session.exams = len(rows)
         answers = _answers(session, {q: None for q in questions if isinstance(q, Question)}, reader)
-        matches = [q if isinstance(q, str) else answers[q] for q in questions]
-        wanted = [
-            found if isinstance(found, str) else wanted_by(row, found)
-            for row, found in zip(rows, matches, strict=True)
-        ]
+        wanted = wanted_by_each(rows, [q if isinstance(q, str) else answers[q] for q in questions])
         files = retrieve(session, (one for w in wanted if isinstance(w, list) for one in w), reader)
-    return [w if isinstance(w, str) else _joined([files[one] for one in w]) for w in wanted]
+    return [w if isinstance(w, str) else _joined([files[one] for one in w], reader) for w in wanted]
 
 
 def retrieve(
@@ -50,9 +54,11 @@ def retrieve(
     cache = PixelCache(reader.cache, reader.rendering)
     with closing(cache.index):
         cache.repair()
+        in_hours = session.in_hours
         with cache.index.transaction(writing=False):
             for one, key in keys.items():
-                if record := cache.index.get(key):
+                # As with lookups, "nothing" is believed only while the PACS may not be asked.
+                if (record := cache.index.get(key)) and (record["headers"] or not in_hours):
                     found[one] = _learn(session.file, record, cache, reader)
         groups = exam.in_groups(session, [one for one in keys if one not in found])
         spare = min(len(reader.decoders), 2 * session.archive.connections)
@@ -67,11 +73,16 @@ def retrieve(
             decoded = (pair for each in read.values() for pair in each.originals.values())
             cache.add((pair[0].content, *pair) for pair in decoded if isinstance(pair, tuple))
             with cache.index.transaction(writing=True):
+                cache.index.put(
+                    (keys[one], {"headers": {}, "reason": result.reason})
+                    for one, result in batch
+                    if isinstance(result, Unreadable) and result.lasting
+                )
                 for one, each in read.items():
                     record = _record(each)
                     found[one] = _learn(session.file, record, cache, reader)
                     results = *each.headers.values(), *each.originals.values()
-                    if results and all(r.lasting for r in results if isinstance(r, Unreadable)):
+                    if all(r.lasting for r in results if isinstance(r, Unreadable)):
                         cache.index.put([(keys[one], record)])
     return found
 
@@ -112,7 +123,11 @@ def _record(read: exam.Read) -> dict[str, Any]:
     return {"headers": headers, "originals": originals}
 
 
-def _learn(pacs: Path, record: dict[str, Any], cache: PixelCache, reader: Reader) -> list[FileRef]:
+def _learn(
+    pacs: Path, record: dict[str, Any], cache: PixelCache, reader: Reader
+) -> list[FileRef] | Unreadable:
+    if "reason" in record:
+        return Unreadable(record["reason"])
     files = {member: exam.file_in(pacs, member) for member in record["headers"]}
     for member, said in record["headers"].items():
         header = Unreadable(said) if isinstance(said, str) else Header(*said)
@@ -121,15 +136,25 @@ def _learn(pacs: Path, record: dict[str, Any], cache: PixelCache, reader: Reader
         prepared = Unreadable(said) if isinstance(said, str) else cache.get(said[0])
         assert prepared is not None
         reader.known_pixels[tuple(files[member] for member in members)] = prepared
-    return list(files.values())
+    return _of_one_patient(list(files.values()), reader)
 
 
-def _joined(exams: Sequence[list[FileRef] | Unreadable]) -> Found:
+def _of_one_patient(files: list[FileRef], reader: Reader) -> list[FileRef] | Unreadable:
+    """A scanner may give two patients one UID, and a PACS need not say whose an exam is."""
+    headers = (reader.known_headers[file] for file in files)
+    if len({plain(one.patient) for one in headers if isinstance(one, Header)} - {""}) > 1:
+        return Unreadable("its images are of several patients")
+    return files
+
+
+def _joined(exams: Sequence[list[FileRef] | Unreadable], reader: Reader) -> Found:
     files: list[FileRef] = []
     for found in exams:
         if isinstance(found, Unreadable):
             return found.reason
         files += found
+    if isinstance(mixed := _of_one_patient(files, reader), Unreadable):
+        return mixed.reason
     return files or "the exam has no radiograph or CT image"
 
 

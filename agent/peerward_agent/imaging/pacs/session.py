@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from queue import Empty, LifoQueue, Queue
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import tenacity
 
@@ -18,7 +18,9 @@ from peerward_protocol.errors import PeerwardError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Kind = Literal["query", "retrieval", "store"]
 _TRIES = 4
+_FIRST_WAIT = 0.25
 _FAILURES_IN_A_ROW = 20
 _UNCLAIMED = 16
 _SECONDS_A_REPORT = 0.2
@@ -48,7 +50,11 @@ class Session:
         for link in self._links:
             self._idle.put(link)
         self._closed, self._lock = threading.Event(), threading.Lock()
-        self._next_turn, self._failures = 0.0, 0
+        self._next_turn = 0.0
+        self._failures: dict[Kind, list[float]] = {}
+        """When each request failed, since the last of its kind that did not."""
+        self.exams = 0
+        """How many the whole command is about, those in the cache too."""
         self._answered: float | None = None
         self._first = threading.Lock()
         self._refusal: Refused | None = None
@@ -73,7 +79,9 @@ class Session:
     def in_hours(self) -> bool:
         return self._urgent or self.archive.open_at(datetime.now().time())
 
-    def ask(self, request: Callable[[Link], Result]) -> Result:
+    def ask(
+        self, request: Callable[[Link], Result], kind: Kind = "query", tries: int = _TRIES
+    ) -> Result:
         """From any thread. Raises Unreadable if this one request keeps failing."""
         faults: list[type] = []
         since = time.monotonic()
@@ -85,7 +93,7 @@ class Session:
             if len(faults) == 1:
                 since = time.monotonic()
             if faults[-1] is Failed:
-                return faults.count(Failed) == _TRIES
+                return faults.count(Failed) == tries
             if self._answered is None:
                 return len(faults) > 1
             self._waiting = f"Waiting for {self.archive.name} to answer again"
@@ -94,23 +102,25 @@ class Session:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((Failed, Unreachable)),
             stop=enough,
-            wait=tenacity.wait_exponential(0.25, 30) + tenacity.wait_random(0, 0.1),
+            wait=tenacity.wait_exponential(_FIRST_WAIT, 30)
+            + tenacity.wait_random(0, _FIRST_WAIT / 2),
             sleep=self._pause,
             reraise=True,
         )
         pacs = f'The PACS "{self.archive.name}"'
         try:
-            return retrying(lambda: self._attempt(request))
+            result = retrying(lambda: self._attempt(request))
         except Unreachable as error:
             resume = f" {_RESUME}" * (self._answered is not None)
             raise PeerwardError(
                 f"{pacs} at {self.archive.url} cannot be reached: {error}.{resume}"
             ) from None
         except Failed as error:
-            self._failures += 1
-            if self._failures >= _FAILURES_IN_A_ROW:
+            if self._keeps_failing(kind):
                 raise PeerwardError(f"{pacs} keeps failing: {error}. {_RESUME}") from None
             raise Unreadable(f"the PACS failed: {error}", lasting=False) from None
+        self._failures.pop(kind, None)
+        return result
 
     def map(
         self,
@@ -164,6 +174,15 @@ class Session:
         finally:
             ended.set()
 
+    def _keeps_failing(self, kind: Kind) -> bool:
+        """A second run asks only for the exams that failed in the first, and so meets them all in
+        a row. A few such among many must not stop it."""
+        times = self._failures.setdefault(kind, [])
+        times.append(time.monotonic())
+        return len(times) >= _FAILURES_IN_A_ROW and (
+            10 * len(times) > self.exams or times[-1] - times[0] > self.archive.patience
+        )
+
     def _attempt(self, request: Callable[[Link], Result]) -> Result:
         self._await_turn()
         if self._answered is None:
@@ -188,7 +207,7 @@ class Session:
             if self._closed.is_set():
                 link.close()
             self._idle.put(link)
-        self._answered, self._failures, self._waiting = time.monotonic(), 0, ""
+        self._answered, self._waiting = time.monotonic(), ""
         return result
 
     def _await_turn(self) -> None:

@@ -20,6 +20,7 @@ from peerward_agent.imaging.pacs.archive import Archive
 from peerward_agent.imaging.pacs.link import (
     ANSWER_SECONDS,
     CONNECT_SECONDS,
+    MOST_MATCHES,
     SERIES,
     STUDY,
     UID_OF,
@@ -35,7 +36,8 @@ from peerward_agent.imaging.pacs.link import (
 )
 
 _AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
-_BUSY = 429, 502, 503, 504
+_BUSY = 429, 502, 503
+"""Not 504, which one large exam may get every time."""
 _SECONDS = CONNECT_SECONDS, ANSWER_SECONDS
 
 
@@ -72,6 +74,8 @@ class WebLink:
                 for item in page:
                     values = {keyword: _value(item, keyword) for keyword in keywords}
                     found[values[UID_OF[level]]] = values
+                if len(found) > MOST_MATCHES:
+                    return Answer(list(found.values()), capped=True)
                 # One that takes no notice of an offset sends its first page again.
                 if len(found) in (1, before):
                     break
@@ -89,6 +93,8 @@ class WebLink:
         ):
             if got.status_code in (204, 404, 410):
                 return {}
+            if got.status_code == 403:
+                raise Failed("it does not allow WADO of this exam")
             got.raise_for_status()
             for piece in got.iter_content(1 << 20):
                 body += piece
@@ -150,7 +156,7 @@ class WebLink:
                     f"The {pacs} refused {name} (HTTP {code}). Check the user and the password or"
                     " token, and give them again with `peerward pacs add --replace`."
                 ) from None
-            fault = Unreachable if code in _BUSY else Failed
+            fault = Unreachable if code in _BUSY or (code, name) == (504, "QIDO") else Failed
             raise fault(f"{name} ended with HTTP {code}") from None
         except requests.TooManyRedirects:
             raise Refused(
@@ -164,6 +170,9 @@ class WebLink:
                     " the hospital's authority with --ca FILE."
                 ) from None
             raise Unreachable("TLS failed. Check whether it wants a certificate of ours") from None
+        except requests.ReadTimeout:
+            # An exam may be on tape, but a query that is never answered means that it hangs.
+            raise (Unreachable if name == "QIDO" else Failed)(f"{name} got no answer") from None
         except requests.ConnectionError as error:
             if hasattr(error.args[0], "reason"):
                 raise Unreachable("no connection could be made") from None
