@@ -51,7 +51,7 @@ class Window(QMainWindow):
         self.setWindowTitle("Peerward")
         self.setWindowIcon(icon("logo", "#ffffff", 64))
         self.setAcceptDrops(True)
-        self.setMinimumSize(1024, 600)
+        self.setMinimumSize(1000, 560)
         self.resize(1320, 820)
         if geometry := settings.value("window/geometry"):
             self.restoreGeometry(geometry)
@@ -106,7 +106,8 @@ class Window(QMainWindow):
         def build(kind: type[LivePage]) -> None:
             self.pages[key] = kind(self.link)
             self._stack.addWidget(self.pages[key])
-            self._go(key, then)
+            # Building it and first showing it each take long enough.
+            QTimer.singleShot(1, self, lambda: self._current == key and self._go(key, then))
 
         if key not in self.pages:
             self._loading = in_background(

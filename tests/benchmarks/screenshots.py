@@ -86,6 +86,7 @@ def tour(person, shot, sites, tables, settings):
     person.press("Propose a study")
     shot("propose")
     person.press("Every other setting")
+    person.sees("Colluders")
     shot("propose-end", scrolled=True)
     person.press("Back")
     person.clicks(studies.table, 0)

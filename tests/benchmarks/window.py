@@ -21,6 +21,7 @@ from peerward_agent.control import rendezvous
 from peerward_agent.control.launch import PEERWARD
 from peerward_gui.__main__ import application
 from peerward_gui.screens import SCREENS
+from peerward_gui.theme.current import theme
 from tests.gui.driving import idle, opened
 
 SITES, ROUNDS = 19, 500
@@ -92,10 +93,14 @@ def tour(person, shots):
             idle(50)
             page.propose.click()
             stay("the form")
+            page.form.more.click()
+            stay("every setting")
         if screen == "audit":
             person.until(lambda page=page: len(page.table.rows) >= SITES * ROUNDS)
             person.types(page.search, "hospital 7")
             stay("audit search")
+    theme().choose("dark")
+    stay("changing the theme")
 
 
 def main():

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QPoint, Qt, QTimer, QUrl
+from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
@@ -123,7 +123,7 @@ class Person:
         dragged.setUrls([QUrl.fromLocalFile(path) for path in paths])
         held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
         for kind in QDragEnterEvent, QDropEvent:
-            event = kind(QPoint(20, 400), actions, dragged, *held)
+            event = kind(QPointF(20, 400), actions, dragged, *held)
             QApplication.sendEvent(self.window, event)
             assert event.isAccepted()
             assert event.dropAction() == Qt.DropAction.CopyAction

@@ -8,7 +8,9 @@ import sys
 
 import psutil
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 from peerward_agent.cli.founding import create_site
@@ -18,6 +20,7 @@ from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs.model_file import read_model
 from peerward_agent.network.interfaces import settle
 from peerward_agent.study_file import read_study_file
+from peerward_gui.screens import SCREENS
 from peerward_protocol.invitation import Invitation
 from tests.gui.driving import opened
 from tests.sites import COMMAND, Sites, eventually, has_ended, study_file
@@ -93,6 +96,8 @@ def test_from_an_invitation_to_an_attention_map(north, tables, tmp_path, monkeyp
         person.picks_file(table)
         person.chooses(data.matching.roles["label"], "Befund")
         person.sees("Erguss")
+        person.press("More columns")
+        assert data.matching.roles["split"].currentText() == "None"
         assert data.matching.roles["image"].currentText() == "Datei"
         person.press("Check and save")
         person.sees("Match it to a class or leave it out, under Labels")
@@ -142,7 +147,7 @@ def test_from_an_invitation_to_an_attention_map(north, tables, tmp_path, monkeyp
         assert exported.about.model_id == north.show(study)["model_id"]
 
         audit = person.goes_to("audit")
-        person.types(audit.search, "lakeside ec-12")
+        person.types(audit.search, "ec-12")
         person.until(lambda: len(audit.table.rows) == 1)
         assert "Lakeside approved with 66 cases" in person.reads()
         person.press("Verify")
@@ -206,6 +211,8 @@ def test_proposing_pausing_declining_and_removing(north, tables, tmp_path):
         person.press("Review")
         person.sees('"Rounds" = ')
         person.types(form.editors["training.rounds"], 7)
+        person.press("Every other setting")
+        person.types(person.until(lambda: form.editors.get("exchange.linger_minutes")), 3)
         for name, part in form.parts.items():
             person.chooses(part, "Asked to train" if name == NORTH else "Not in this study")
         person.press("Review")
@@ -215,6 +222,8 @@ def test_proposing_pausing_declining_and_removing(north, tables, tmp_path):
         person.sees(f"Still to decide: {NORTH}")
         shown = eventually(lambda: [s for s in north.status()["studies"] if s["name"] == "ours"])[0]
         assert (shown["rounds"], shown["waiting_for"]) == (7, [NORTH])
+
+        assert north.show("ours")["settings"]["exchange"]["linger_minutes"] == 3
 
         person.press("Follow it in the monitor")
         person.sees(f"{NORTH} | Yet to decide")
@@ -256,7 +265,11 @@ def test_closing_leaves_the_site_running_and_stopping_does_not(tmp_path):
         person.press("Start")
         person.sees("No peers yet")
         daemon = person.window.link.keeper.daemon.process
-        person.goes_to("audit")
+        person.window.activateWindow()
+        person.until(person.window.isActiveWindow)
+        place = str(list(SCREENS).index("audit") + 1)
+        QTest.keyClick(person.window, place, Qt.KeyboardModifier.ControlModifier)
+        person.sees("Who approved what")
         person.window.sidebar.themes.actions()[-1].trigger()
     try:
         assert call(home, requests.Status())["running"]

@@ -1,5 +1,6 @@
 """`peerward demo`: three sites on generated images."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,8 @@ def _in_the_window() -> None:
     from peerward_agent.harness.live_demo import live_demo
 
     require_qt()
-    with progress_bars() as progress, live_demo(progress) as sites:
+    with ExitStack() as running:
+        with progress_bars() as progress:
+            sites = running.enter_context(live_demo(progress))
         note("The demo's sites end when you close the window.")
         open_window(sites[0].home, "--no-start", "--page", "monitor")

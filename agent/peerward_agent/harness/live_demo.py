@@ -16,7 +16,6 @@ from peerward_agent.imaging.source import DataSource
 from peerward_agent.progress import Progress
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError, PeerwardError
-from peerward_protocol.settings import StudySettings
 
 log = logging.getLogger("peerward")
 
@@ -37,24 +36,19 @@ def live_demo(progress: Progress) -> Iterator[list[LocalSite]]:
         with federation(len(NAMES), folder, folder / "logs", NAMES) as sites:
             own = job.sources[0].model_dump(mode="json")
             write_data_sets(sites[0].home, {"Synthetic radiographs": own})
-            play = partial(_play, sites, job.sources, settings, over)
-            threading.Thread(target=play, daemon=True).start()
+            progress("Starting three sites", 0, 0)
+            proposal = requests.Propose(settings=settings, source=job.sources[0])
+            warm_ups = [partial(site.ask, requests.WarmUp(settings=settings)) for site in sites[1:]]
+            at_once([partial(sites[0].ask, proposal), *warm_ups])
+            threading.Thread(target=_play, args=(sites, job.sources, over), daemon=True).start()
             try:
                 yield sites
             finally:
                 over.set()
 
 
-def _play(
-    sites: Sequence[LocalSite],
-    sources: Sequence[DataSource],
-    settings: StudySettings,
-    over: threading.Event,
-) -> None:
+def _play(sites: Sequence[LocalSite], sources: Sequence[DataSource], over: threading.Event) -> None:
     try:
-        proposal = requests.Propose(settings=settings, source=sources[0])
-        warm_ups = [partial(site.ask, requests.WarmUp(settings=settings)) for site in sites[1:]]
-        at_once([partial(sites[0].ask, proposal), *warm_ups])
         while not over.wait(LOOK_EVERY):
             for site, source in zip(sites[1:], sources[1:], strict=True):
                 _decide(site, source)

@@ -63,12 +63,10 @@ class AuditPage(Page):
         self._search()
 
     def _search(self) -> None:
-        words, entries = self.search.text().casefold().split(), self._entries
+        wanted, entries = self.search.text().strip().casefold(), self._entries
 
         def work(progress: Progress) -> Rows:
-            return {
-                cells[0].text: cells for text, cells in entries if all(w in text for w in words)
-            }
+            return {cells[0].text: cells for text, cells in entries if wanted in text}
 
         if self._searching:
             self._searching.cancel()

@@ -1,6 +1,6 @@
 """Says which of a table's columns is what, and which of its words is which class."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -27,14 +27,13 @@ class Matching(QWidget):
         self.columns: dict[str, str] = {}
         self.labels: dict[str, str] = {}
         """Only what the operator chose. The rest is left to the reader's own rules."""
-        self.roles = {role: Choices() for role in (*_USUAL, *ROLES)}
+        self.roles: dict[str, Choices] = {}
         self.words: dict[str, Choices] = {}
-        usual, rare, self._words = grid(1), grid(1), grid(1)
-        for role, choices in self.roles.items():
-            name = (_USUAL | _SPELT).get(role, role.capitalize())
-            _add(usual if role in _USUAL else rare, name, "", choices)
-            choices.activated.connect(partial(self._name_column, role))
-        self._columns = Card("Columns", usual, Disclosure("More columns", panel(rare)))
+        self._found: dict[str, Any] = {}
+        self._usual, rare, self._words = grid(1), grid(1), grid(1)
+        more = Disclosure("More columns", panel(rare))
+        more.button.clicked.connect(lambda: self._offer_columns(rare, ROLES))
+        self._columns = Card("Columns", self._usual, more)
         self._note = Label(role="caption", wrap=True)
         self._labels = Card("Labels", self._note, self._words)
         self.setLayout(column(self._columns, self._labels, gap=LARGE))
@@ -42,9 +41,8 @@ class Matching(QWidget):
 
     def mirror(self, found: dict[str, Any], classes: Sequence[str]) -> None:
         """`classes` are a study's, if the data is being matched to one."""
-        options = {"": "None"} | {name: name for name in found["header"]}
-        for role, choices in self.roles.items():
-            choices.offer(options, self.columns.get(role, found["roles"].get(role, "")))
+        self._found = found
+        self._offer_columns(self._usual, _USUAL)
         self._columns.setVisible(bool(found["header"]))
         empty(self._words)
         counts = dict.fromkeys(self.labels) | dict(found["words"])
@@ -62,6 +60,17 @@ class Matching(QWidget):
         self._note.setText(note)
         self._labels.setVisible(bool(counts))
         self.show()
+
+    def _offer_columns(self, rows: QGridLayout, roles: Iterable[str]) -> None:
+        """A role's list is made when first wanted: all at once, they would stall the window."""
+        for role in roles:
+            if role not in self.roles:
+                self.roles[role] = choices = Choices()
+                _add(rows, (_USUAL | _SPELT).get(role, role.capitalize()), "", choices)
+                choices.activated.connect(partial(self._name_column, role))
+        options = {"": "None"} | {name: name for name in self._found["header"]}
+        for role, choices in self.roles.items():
+            choices.offer(options, self.columns.get(role, self._found["roles"].get(role, "")))
 
     def _name_column(self, role: str, _: int) -> None:
         chosen = self.roles[role].value

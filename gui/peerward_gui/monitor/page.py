@@ -34,8 +34,8 @@ class MonitorPage(Page):
         self.picker = StudyPicker(link, lambda study: study["decision"] in ("approved", "left"))
         self.pill, self.pause = Pill(), Button("Pause", self._pause, drawing="pause")
         self.results = Button("See the results", self._see_results, "primary")
-        self._actions = panel(row(self.pill, self.pause, self.results, gap=LARGE))
-        super().__init__(link, "Monitor", "", self._actions, self.picker)
+        self._actions = panel(row(self.pill, self.pause, self.results))
+        super().__init__(link, "Monitor", "", self.picker, self._actions)
         self._curves, self._study = Curves(""), dict[str, Any]()
         self._series: dict[Measure, Series] = {}
         self._asking: Task | None = None

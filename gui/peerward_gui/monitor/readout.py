@@ -15,7 +15,7 @@ Study = dict[str, Any]
 Said = tuple[str, str, float | None]
 """A figure, its note, and the share that its bar fills."""
 
-COLUMNS = Column("Site"), Column("Now", 150), Column("Loss", 62, True), Column("AUC", 62, True)
+COLUMNS = Column("Site"), Column("Now", 132), Column("Loss", 62, True), Column("AUC", 62, True)
 _DOING: dict[str, tuple[str, Tone]] = {
     "unknown": ("Not known", "neutral"),
     "undecided": ("Yet to decide", "warning"),
@@ -61,7 +61,10 @@ def waiting_for(study: Study) -> Said:
         return ("This site", study["activity"]["step"], None) if training else ("Nobody", "", None)
     if len(names) > 1:
         return counted(len(names), "site"), some(names), None
-    return names[0], "To decide" if study["state"] == "proposed" else "For its update", None
+    if study["state"] == "proposed":
+        return names[0], "To decide", None
+    ending = study["rounds_done"] == study["rounds"]
+    return names[0], "To confirm the result" if ending else "For its update", None
 
 
 def traffic(study: Study) -> Said:

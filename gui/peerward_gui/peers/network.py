@@ -14,8 +14,8 @@ COLUMNS = (
     Column("Site"),
     Column("Status", 96),
     Column("Reached"),
-    Column("Sending", 86, True),
-    Column("Receiving", 86, True),
+    Column("Sending", 80, True),
+    Column("Receiving", 80, True),
 )
 
 Reach = Literal["online", "relayed", "offline"]

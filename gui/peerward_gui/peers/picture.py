@@ -1,6 +1,7 @@
 """The network as this site sees it: itself in the middle, and its peers around."""
 
 import math
+import re
 import time
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, QTimer, Signal
@@ -98,7 +99,7 @@ class NetworkPicture(QWidget):
         font.setWeight(QFont.Weight.DemiBold)
         painter.setFont(font)
         painter.setPen(QColor(ink))
-        initials = "".join(word[0] for word in name.replace("-", " ").split()[:2]).upper()
+        initials = "".join(re.findall(r"\d{1,2}|\b\w", name)[:2]).upper()
         square = QRectF(at.x() - radius, at.y() - radius, 2 * radius, 2 * radius)
         painter.drawText(square, Qt.AlignmentFlag.AlignCenter, initials)
         font.setPixelSize(11 if crowded else 12)

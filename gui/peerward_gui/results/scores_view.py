@@ -16,15 +16,13 @@ from peerward_gui.widgets.plot import Line, Plot
 from peerward_gui.widgets.table import Table
 from peerward_gui.widgets.text import Label
 
-_SCORES = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+_SCORES = {"auc": "AUC", "sensitivity": "sensitivity", "specificity": "specificity"}
 
 
 class ScoresView(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.figures = {
-            key: Figure(f"{name}, mean of the classes") for key, name in _SCORES.items()
-        }
+        self.figures = {key: Figure(f"Mean {name} of the classes") for key, name in _SCORES.items()}
         self._tested = Figure("Tested on")
         self.roc, self.confusion = Plot("ROC curves"), Confusion()
         self.roc.setMinimumHeight(220)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QGridLayout, QLineEdit
 
 from peerward_agent.control import requests
@@ -93,13 +94,15 @@ class ProposalForm(Page):
         return made
 
     def _show_more(self) -> None:
-        texts, tables = self._read(), dict[str, list[str]]()
-        for path in KEYS:
-            if path not in self.editors and "." in path:
-                tables.setdefault(path.partition(".")[0], []).append(path)
-        add(self._rare, *(Card(t.capitalize(), self._grid(paths)) for t, paths in tables.items()))
-        self._fill(texts)
+        """A table at a time: all at once, they would stall the window."""
         self.more.hide()
+        if missing := [path for path in KEYS if path not in self.editors and "." in path]:
+            texts, table = self._read(), missing[0].partition(".")[0]
+            card = Card(table.capitalize())
+            add(self._rare, card)
+            add(card.body, self._grid(path for path in missing if path.startswith(f"{table}.")))
+            self._fill(texts)
+            QTimer.singleShot(10, self, self._show_more)
 
     def _read(self) -> dict[str, str]:
         return self._texts | {

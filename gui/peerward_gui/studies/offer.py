@@ -67,6 +67,6 @@ def findings_in_words(found: dict[str, Any]) -> str:
 
 def time_in_words(seconds: float) -> str:
     return (
-        f"Roughly {duration(seconds)}, by a short trial here. A larger or slower site, or a slow"
-        " line, makes it longer."
+        f"Roughly {duration(seconds)}, by a short trial here. A slower site, a slow line or"
+        " differential privacy makes it longer."
     )

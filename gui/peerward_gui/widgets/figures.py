@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QProgressBar, QVBoxLayout
+from PySide6.QtWidgets import QProgressBar, QSizePolicy, QVBoxLayout
 
 from peerward_gui.theme.icon import Drawing
 from peerward_gui.theme.tokens import LARGE, MEDIUM, SMALL, Tone
@@ -20,6 +20,7 @@ class Figure(Card):
         self.body.setSpacing(2)
         self.body.setContentsMargins(LARGE, MEDIUM, LARGE, MEDIUM)
         add(self.body, self.name, self.value, row((self.bar, 1), self.note))
+        self.bar.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.bar.hide()
 
     def say(self, value: str, note: str = "", share: float | None = None) -> None:
