@@ -161,7 +161,7 @@ def main():
         target = Path(__file__).parents[2] / "docs" / "images" / f"{screen}.png"
         target.parent.mkdir(exist_ok=True)
         picture = Image.open(given.out / f"{screen}-1366-{look}.png").convert("RGB")
-        picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(target, optimize=True)
+        picture.save(target, optimize=True)
 
 
 if __name__ == "__main__":

@@ -57,8 +57,9 @@ def time_left(study: Study) -> Said:
 def waiting_for(study: Study) -> Said:
     names = study["waiting_for"]
     if not names:
-        training = study["state"] == "running" and study["activity"]
-        return ("This site", study["activity"]["step"], None) if training else ("Nobody", "", None)
+        training = any(site["own"] and site["doing"] == "training" for site in study["sites"])
+        step = study["activity"]["step"] if study["activity"] else "Getting ready"
+        return ("This site", step, None) if training else ("Nobody", "", None)
     if len(names) > 1:
         return counted(len(names), "site"), some(names), None
     if study["state"] == "proposed":
