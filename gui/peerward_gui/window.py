@@ -107,7 +107,9 @@ class Window(QMainWindow):
             self.pages[key] = kind(self.link)
             self._stack.addWidget(self.pages[key])
             # Building it and first showing it each take long enough.
-            QTimer.singleShot(1, self, lambda: self._current == key and self._go(key, then))
+            QTimer.singleShot(
+                1, self, lambda: self._go(key, then) if self._current == key else None
+            )
 
         if key not in self.pages:
             self._loading = in_background(

@@ -91,9 +91,11 @@ def test_from_an_invitation_to_an_attention_map(north, tables, tmp_path, monkeyp
         person.press("Add this site's data")
 
         data = person.until(lambda: person.window.pages.get("data"))
+        person.until(lambda: data.study.currentText() == "lungs")
         person.enters(data.forms[0].images.edit, images)
         person.press("Browse…")
         person.picks_file(table)
+        person.sees("Accession number")
         person.chooses(data.matching.roles["label"], "Befund")
         person.sees("Erguss")
         person.press("More columns")
