@@ -1,6 +1,6 @@
 """Retrieval from a real Orthanc: the same arrays as from the files, and the time beside getscu's.
 
-python -m tests.benchmarks.pacs [--small N] [--full N] [--runs N]
+python -m tests.benchmarks.pacs same|speed [--small N] [--full N] [--runs N]
 
 Needs root on Linux, as Orthanc runs in a network namespace of its own. Peerward's time is that of
 the whole command, `data check`, from an empty cache.
@@ -129,33 +129,42 @@ def compare(pacs, title, table, exams, runs):
         )
 
 
+def same_arrays(folder, given):
+    with Orthanc(folder / "encodings") as pacs:
+        for site, images in reference_task(folder / "reference", given.small):
+            table, _ = load(pacs, folder, site, images)
+            expected = cached(table, folder / f"{site}-files", images=folder / site)
+            for way in WAYS:
+                home = folder / f"{site}-{way}"
+                assert cached(table, home, pacs=pacs.known_to(home, way)) == expected
+            print(
+                f"{site}: {len(expected)} cases, the same from the files and each way", flush=True
+            )
+
+
+def speed(folder, given):
+    with Orthanc(folder / "uncompressed") as pacs:
+        small = load(pacs, folder, "small", uncompressed(given.small))
+        full = load(pacs, folder, "full", uncompressed(given.full, FULL_SIZE))
+        for setting in "as dcmtk and Orthanc come", "with TCP_NODELAY=1 for both":
+            compare(pacs, f"The reference task, {setting}", *small, given.runs)
+            compare(pacs, f"2048 x 2500 pixels, {setting}", *full, given.runs)
+            # Without it, getscu and Orthanc mostly wait for each other's acknowledgements.
+            os.environ["TCP_NODELAY"] = "1"
+            pacs.kill()
+            pacs.start()
+
+
 def main():
     options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("check", choices=["same", "speed"])
     options.add_argument("--small", type=int, help="the most small exams; default: all")
     options.add_argument("--full", type=int, default=200, help="how many full-size exams")
     options.add_argument("--runs", type=int, default=3)
     given = options.parse_args()
     os.environ.pop("TCP_NODELAY", None)
     with tempfile.TemporaryDirectory() as name, private_loopback():
-        folder = Path(name)
-        with Orthanc(folder / "encodings") as pacs:
-            for site, images in reference_task(folder / "reference", given.small):
-                table, _ = load(pacs, folder, site, images)
-                expected = cached(table, folder / f"{site}-files", images=folder / site)
-                for way in WAYS:
-                    home = folder / f"{site}-{way}"
-                    assert cached(table, home, pacs=pacs.known_to(home, way)) == expected
-                print(f"{site}: {len(expected)} cases, the same from the files and each way")
-        with Orthanc(folder / "uncompressed") as pacs:
-            small = load(pacs, folder, "small", uncompressed(given.small))
-            full = load(pacs, folder, "full", uncompressed(given.full, FULL_SIZE))
-            for setting in "as dcmtk and Orthanc come", "with TCP_NODELAY=1 for both":
-                compare(pacs, f"The reference task, {setting}", *small, given.runs)
-                compare(pacs, f"2048 x 2500 pixels, {setting}", *full, given.runs)
-                # Without it, getscu and Orthanc mostly wait for each other's acknowledgements.
-                os.environ["TCP_NODELAY"] = "1"
-                pacs.kill()
-                pacs.start()
+        (same_arrays if given.check == "same" else speed)(Path(name), given)
 
 
 if __name__ == "__main__":

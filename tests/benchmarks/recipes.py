@@ -25,7 +25,11 @@ CHANGES = {
         "training": {"rounds": 5},
     },
     "ct-vgg16": {"classes": ["benign", "malignant", "normal"]},
-    "six-diseases": {"classes": SIX, "model": {"backbone": "densenet121.tv_in1k"}},
+    "six-diseases": {
+        "classes": SIX,
+        "model": {"backbone": "densenet121.tv_in1k"},
+        "exchange": {"only_if_improved": False},  # experiments.py has it both ways
+    },
     "ct-prognosis": {},
     "ct-prognosis, no privacy": {"privacy": {"level": "none"}},
     "pneumothorax": {"model": {"backbone": "resnet50.a1_in1k"}},

@@ -163,3 +163,14 @@ def test_a_few_lost_slices_do_not_count_as_many_unreadable_images(take, tmp_path
         write(series / f"lost{number}.dcm", b"")
     findings, _ = take(tmp_path)
     assert (findings.images, findings.excluded, findings.errors) == (1, {"damaged slice": 3}, [])
+
+
+@pytest.mark.parametrize(("ids", "row"), [(("", "102"), ""), (("7", "007"), "7")])
+def test_an_accession_number_of_two_patients_is_not_settled_by_a_guess(table, tmp_path, ids, row):
+    for number, patient in enumerate(ids, start=8):
+        radiograph(
+            tmp_path / "DICOM" / f"{number:08}", number, PatientID=patient, AccessionNumber="B"
+        )
+    findings, labels = table(f"patient,accession,label\n101,A1,normal\n{row},B,pneumonia")
+    assert labels == {1: (1, 0)}
+    assert "several patients" in findings.skipped[0].reason

@@ -181,7 +181,7 @@ class Finder:
             return "it fits several ids that differ only in leading zeros"
         if len({plain(header.patient) for _, header in found}) > 1:
             found = [(f, h) for f, h in found if loose_id(h.patient) == loose_id(row.patient)]
-            if not found:
+            if not row.patient or len({plain(h.patient) for _, h in found}) != 1:
                 return "it fits the images of several patients"
         if row.key == "patient" and row.date:
             found = [(f, h) for f, h in found if h.date[:8] in ("", row.date[:8])]
