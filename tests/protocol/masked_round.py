@@ -81,7 +81,9 @@ class MaskedRound:
         chosen = self.tally.sum_of(tuple(sorted(self.updates)), self.updates)
         for place, site in enumerate(self.sites[: self.footing.threshold]):
             shares = {
-                secret: sharing.unseal(self.keys[site.site], place, self.keys[by].public, dealing)
+                secret: sharing.unseal(
+                    self.keys[site.site], place, self.keys[by.dealer].public, by, dealing
+                )
                 for secret, (by, dealing) in chosen.secrets.items()
             }
             self.tally.add(sign(site, Shares(study=STUDY, round=1, shares=shares)))

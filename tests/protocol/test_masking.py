@@ -2,6 +2,7 @@
 
 import random
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from peerward_protocol.errors import PeerwardError
 from peerward_protocol.plan import Layout, Tensor
 from peerward_protocol.secure import masking, sharing
 from peerward_protocol.secure.masking import LARGEST, STEP, GarbageError
-from tests.protocol.masked_round import MaskedRound
+from tests.protocol.masked_round import STUDY, MaskedRound
 
 BUFFERS = 64
 LAYOUT = Layout(
@@ -126,9 +127,23 @@ def test_a_share_opens_only_for_its_holder_and_only_as_its_dealers():
     round_ = MaskedRound(LAYOUT, [10] * 3)
     a, b, c = round_.keys.values()
     dealing = round_.tally.offers[round_.sites[0].site].body.dealing
-    assert sharing.is_dealt(dealing, 1, sharing.unseal(b, 1, a.public, dealing))
-    assert sharing.unseal(c, 1, a.public, dealing) is None
-    assert sharing.unseal(b, 1, c.public, dealing) is None
+    origin = sharing.Origin(round_.sites[0].site, STUDY, 1, "offer")
+    assert sharing.is_dealt(dealing, 1, sharing.unseal(b, 1, a.public, origin, dealing))
+    assert sharing.unseal(c, 1, a.public, origin, dealing) is None
+    assert sharing.unseal(b, 1, c.public, origin, dealing) is None
+    others = {"dealer": round_.sites[2].site, "study": "6" * 64, "round": 2, "kind": "seed"}
+    for name, other in others.items():
+        assert sharing.unseal(b, 1, a.public, replace(origin, **{name: other}), dealing) is None
+
+
+def test_two_holders_with_one_sealing_key_get_their_shares_under_different_keys():
+    round_ = MaskedRound(LAYOUT, [10] * 3)
+    (a, b, _), dealer = round_.keys.values(), round_.sites[0]
+    origin, holders = sharing.Origin(dealer.site, STUDY, 1, "seed"), [a.public, b.public, b.public]
+    dealing = sharing.deal(dealer, origin, bytes(16), 3, holders, round_.nonce())
+    swapped = dealing.model_copy(update={"shares": [dealing.shares[i] for i in (0, 2, 1)]})
+    assert sharing.unseal(b, 1, a.public, origin, dealing)
+    assert sharing.unseal(b, 1, a.public, origin, swapped) is None
 
 
 def flip_a_bit(words):

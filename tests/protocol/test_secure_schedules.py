@@ -3,6 +3,7 @@
 import pytest
 
 from peerward_protocol.secure import tally
+from peerward_protocol.secure.sharing import Origin
 from peerward_protocol.secure.voting import Voting
 from peerward_protocol.study import Study
 from tests.protocol.secure_schedules import SecureSchedule
@@ -17,7 +18,10 @@ def release_both_kinds(patch):
     honest = tally.Sum.__init__
 
     def make(self, number, footing, updates, partners, secrets):
-        own = {p[site].id: (site, p[site].body.dealing) for site, p in partners.items()}
+        offers = [each[site] for site, each in partners.items()]
+        own = {
+            o.id: (Origin(o.author, o.body.study, number, "offer"), o.body.dealing) for o in offers
+        }
         honest(self, number, footing, updates, partners, secrets | own)
 
     patch.setattr(tally.Sum, "__init__", make)

@@ -79,8 +79,8 @@ def mask(
             yield masks.apply(words).data
         yield masks.apply(check).data
 
-    dealer = sharing.sealing_keys(identity, order.study)
-    dealing = sharing.deal(dealer, seed, footing.threshold, order.holders, nonce)
+    origin = sharing.Origin(identity.site, order.study, order.round, "seed")
+    dealing = sharing.deal(identity, origin, seed, footing.threshold, order.holders, nonce)
     partners = tuple(sorted(offer.id for offer in order.partners.values()))
     return Masking(partners=partners, dealing=dealing), pieces()
 

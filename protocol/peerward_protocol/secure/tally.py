@@ -8,7 +8,7 @@ from typing import cast
 
 from peerward_protocol.records import Derivation, Record, Update
 from peerward_protocol.secure.records import Dealing, Footing, Offer, Shares, Step, Survivors, Void
-from peerward_protocol.secure.sharing import Points, is_dealt
+from peerward_protocol.secure.sharing import Origin, Points, is_dealt
 from peerward_protocol.values import RecordId, SiteId
 
 Partners = dict[SiteId, Record[Offer]]
@@ -23,8 +23,8 @@ class Sum:
     updates: tuple[Record[Update], ...]
     partners: Mapping[SiteId, Partners]
     """Of each of their authors."""
-    secrets: Mapping[RecordId, tuple[SiteId, Dealing]]
-    """What unmasks it, with who dealt each: never both the key and the seed of one site."""
+    secrets: Mapping[RecordId, tuple[Origin, Dealing]]
+    """What unmasks it, with the origin of each: never both the key and the seed of one site."""
 
     @property
     def derivation(self) -> Derivation:
@@ -98,10 +98,17 @@ class Tally:
             or not all(own.items() <= offers.items() for offers in partners.values())
         ):
             return None
-        secrets = {u.id: (u.author, u.body.masking.dealing) for u in updates if u.body.masking}
+        study, number = updates[0].body.study, self._number
+        secrets = {
+            u.id: (Origin(u.author, study, number, "seed"), u.body.masking.dealing)
+            for u in updates
+            if u.body.masking
+        }
         for offers in partners.values():
             secrets |= {
-                o.id: (o.author, o.body.dealing) for o in offers.values() if o.author not in own
+                o.id: (Origin(o.author, study, number, "offer"), o.body.dealing)
+                for o in offers.values()
+                if o.author not in own
             }
         self._sums[derivation] = Sum(self._number, footing, updates, partners, secrets)
         return self._sums[derivation]

@@ -111,9 +111,9 @@ class Voting:
     def _release(self, chosen: Sum) -> None:
         study, shares = self._study, {}
         place = study.plan.sites.index(self._me)
-        for secret, (dealer, dealing) in chosen.secrets.items():
-            key = study.approved[dealer].key
-            if key and (share := unseal(self._keys, place, key, dealing)):
+        for secret, (origin, dealing) in chosen.secrets.items():
+            key = study.approved[origin.dealer].key
+            if key and (share := unseal(self._keys, place, key, origin, dealing)):
                 shares[secret] = share
         self._sign(Shares(study=study.id, round=chosen.round, shares=shares))
 
