@@ -2,11 +2,13 @@ import json
 import logging
 import sys
 import zipfile
+from contextlib import closing
 
 import pytest
 
 from peerward_agent import logs
 from peerward_agent.imaging.pacs.archive import Archive, add_archive
+from peerward_agent.store.database import Database
 from tests.sites import eventually, peerward, study_file
 
 log = logging.getLogger("peerward")
@@ -36,7 +38,9 @@ def test_a_bundle_holds_no_patient_no_file_name_and_no_secret(sites, tables, tmp
     found = contents(north.json("support", "--out", tmp_path)["out"])
     text = "".join(found.values())
     control = json.loads((north.home / "control.json").read_text())["secret"]
-    for planted in "planted", "synthetic-", "labels.csv", str(tables[0].parent), control:
+    with closing(Database(north.home / "site.db")) as db:
+        key = db.secret.hex()
+    for planted in "planted", "synthetic-", "labels.csv", str(tables[0].parent), control, key:
         assert planted.lower() not in text.lower()
     parts = {name[:-5]: json.loads(found[name]) for name in found if name.endswith(".json")}
     assert [part for part in parts.values() if "failed" in part] == []
