@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -49,7 +50,8 @@ def in_background(
     task, relay, last = Task(owner), _relay(), ("", 0.0)
 
     def tell(callback: Callable[..., object], *values: object) -> None:
-        relay.posted.emit(lambda: task.wanted and callback(*values))
+        with suppress(RuntimeError):  # the application has quit meanwhile
+            relay.posted.emit(lambda: task.wanted and callback(*values))
 
     def report(step: str, count: int, total: int) -> None:
         nonlocal last
@@ -65,7 +67,8 @@ def in_background(
         except KeyboardInterrupt:
             pass
         except Exception as error:
-            tell(failed, explain(error))
+            if task.wanted:
+                tell(failed, explain(error))
 
     threading.Thread(target=run, daemon=True).start()
     return task

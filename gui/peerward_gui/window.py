@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from PySide6.QtCore import QSettings, Qt, QTimer
+from PySide6.QtCore import QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
@@ -52,7 +52,7 @@ class Window(QMainWindow):
         self.setWindowIcon(icon("logo", "#ffffff", 64))
         self.setAcceptDrops(True)
         self.setMinimumSize(1000, 560)
-        self.resize(1320, 820)
+        self.resize(QSize(1320, 820).boundedTo(self.screen().availableSize() * 0.94))
         if geometry := settings.value("window/geometry"):
             self.restoreGeometry(geometry)
         QShortcut(QKeySequence("Ctrl+Q"), self, self.close)

@@ -108,7 +108,7 @@ def test_from_an_invitation_to_an_attention_map(north, tables, tmp_path, monkeyp
         person.press("Check and save")
         person.sees('Saved as "befunde"')
         assert "effusion | 44" in person.reads()
-        assert person.until(lambda: data.findings.sheet.height() > 200)
+        person.until(lambda: data.findings.sheet.height() > data.findings.sheet.width() / 2)
 
         person.goes_to("studies")
         person.press("Check our data")

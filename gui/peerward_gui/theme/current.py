@@ -46,6 +46,7 @@ class Theme(QObject):
         self.colours = DARK if choice == "dark" or (choice == "system" and system) else LIGHT
         app = QApplication.instance()
         assert isinstance(app, QApplication)
+        app.setStyleSheet("")  # replacing one sheet by another takes Qt three times as long
         app.setPalette(_palette(self.colours))
         sheet = Template(Path(__file__).with_name("style.qss").read_text(encoding="utf-8"))
         app.setStyleSheet(sheet.substitute(asdict(self.colours), icons=ICONS.as_posix()))
