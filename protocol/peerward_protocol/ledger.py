@@ -23,13 +23,16 @@ from peerward_protocol.records import (
 from peerward_protocol.roster import Roster
 from peerward_protocol.secure.records import Offer, Shares, Survivors, Void
 from peerward_protocol.study import Study
-from peerward_protocol.values import RecordId, SiteId, StudyId
+from peerward_protocol.values import RecordId, SiteId, StudyId, digest
 
 ROSTER = "roster"
 
 QUOTA = {"card": 10_000, "admission": 2000, "plan": 1000, "audit-head": 4096, "final": 2000}
 """How many records of a kind a peer may put in one bucket. Honest sites stay far below."""
 OTHER_QUOTA = 16
+
+Slot = tuple[SiteId, str, str, int]
+"""An author, a kind of record, a scope and a bucket."""
 
 
 @dataclass
@@ -47,11 +50,14 @@ class Ledger:
         self.studies: dict[StudyId, Study] = {}
         self.buckets: defaultdict[str, dict[int, Bucket]] = defaultdict(dict)
         self.digests: defaultdict[str, int] = defaultdict(int)
+        self.signed: defaultdict[tuple[SiteId, str], int] = defaultdict(int)
+        """The digest of each author's records in each scope."""
         self.cards: dict[SiteId, Record[Card]] = {}
         self.closed: set[StudyId] = set()
         """Studies in which this site neither sends nor takes anything for now."""
         self._ids: set[RecordId] = set()
-        self._counts: Counter[tuple[SiteId, str, str, int]] = Counter()
+        self._counts: Counter[Slot] = Counter()
+        self._slot_digests: defaultdict[Slot, int] = defaultdict(int)
 
     def __contains__(self, record: Record[Body]) -> bool:
         return record.id in self._ids
@@ -60,7 +66,8 @@ class Ledger:
         """Take a new record. False if one that it depends on is not here yet."""
         scope, number = place_of(record.body)
         slot = record.author, record.body.kind, scope, number
-        if record.author != self.me and self._counts[slot] >= QUOTA.get(slot[1], OTHER_QUOTA):
+        quota = QUOTA.get(record.body.kind, OTHER_QUOTA)
+        if record.author != self.me and self._counts[slot] >= quota:
             raise PeerError(f"it has signed too many records of the kind {record.body.kind}")
         if record.author not in self.roster.sites or not self._apply(record):
             return False
@@ -68,9 +75,14 @@ class Ledger:
         self._ids.add(record.id)
         bucket = self.buckets[scope].setdefault(number, Bucket())
         bucket.records.append(record.raw)
-        fingerprint = int(record.id[:13], 16)
-        bucket.digest ^= fingerprint
-        self.digests[scope] ^= fingerprint
+        change = _fingerprint(record.id)
+        self.signed[record.author, scope] ^= change
+        if self._counts[slot] >= quota:
+            # Full slots count as equal, or sites that were sent different fillings never agree.
+            change = self._slot_digests[slot] ^ _fingerprint(digest(repr(slot).encode()))
+        self._slot_digests[slot] ^= change
+        bucket.digest ^= change
+        self.digests[scope] ^= change
         return True
 
     def scopes_shared_with(self, peer: SiteId) -> list[str]:
@@ -136,6 +148,10 @@ class Ledger:
 
 class UnknownStudyError(InputError):
     """Its plan may still be on the way."""
+
+
+def _fingerprint(hashed: str) -> int:
+    return int(hashed[:13], 16)
 
 
 def place_of(body: Body) -> tuple[str, int]:

@@ -28,6 +28,8 @@ class Ping(Value):
     echo: Count
     """The receiver's latest stamp that the sender has seen: it has had all that came before."""
     digests: dict[Scope, Count]
+    yours: dict[Scope, Count] = Field(default_factory=dict)
+    """The same, of the receiver's own records alone, which no third site can sway."""
     unlinked: tuple[SiteId, ...] = Field(max_length=MAX_SITES, fail_fast=True)
     """The sites that the sender has no link to: pass on to it what they say."""
     presence: Raws

@@ -30,8 +30,7 @@ class Recall:
         """
         if study.id not in self._over:
             sync, scope, overdue = self._sync, work(study.id), seconds_up > RECALL_FOR
-            heard = any(sync.agrees(scope, peer) for peer in sync.links)
             excused = not is_guarded(study) and (overdue or study.id not in self._known)
-            if excused or (heard and (overdue or sync.settled(scope))):
+            if excused or (sync.confirmed(scope) and (overdue or sync.settled(scope))):
                 self._over.add(study.id)
         return study.id in self._over

@@ -228,9 +228,10 @@ class Site:
             release(type(body), patients, self.minimum_patients)
         if isinstance(body, Update | Abstention | Scores):
             body = uncovered_left_out(body, self.ledger.studies[body.study].plan.settings)
-        if isinstance(body, Approval) and (study := self.ledger.studies[body.study]).masked:
-            amendments.refuse_repeat(self.ledger, study.plan)
-            body = body.model_copy(update={"key": sealing_keys(self.identity, study.id).public})
+        if isinstance(body, Approval):
+            amendments.refuse_repeat(self.ledger, study := self.ledger.studies[body.study])
+            if study.masked:
+                body = body.model_copy(update={"key": sealing_keys(self.identity, study.id).public})
         self._sync.publish(sign(self.identity, body))
 
     def _receive(self, peer: SiteId, data: bytes) -> bool:
@@ -313,6 +314,7 @@ class Site:
             stamp=int(1000 * (self._clock.monotonic - self._booted)) if self._clock else 0,
             echo=self._pings.get(peer, ("", 0))[1],
             digests=self._sync.digests_for(peer),
+            yours=self._sync.signed_by(peer),
             unlinked=tuple(sorted(self.ledger.roster.sites - self._sync.links.keys() - {self.id})),
             presence=tuple(presence),
         )

@@ -98,7 +98,7 @@ class Study:
                 raise PeerError("an approval has no key, which secure aggregation needs")
             case Approval():
                 known = self.approved.get(author, body)
-                self.approved[author] = max(known, body, key=lambda approval: approval.samples)
+                self.approved[author] = max(known, body, key=lambda a: (a.samples, a.key or ""))
                 self._decided(author)
             case Decline():
                 self.declined.add(author)
@@ -139,9 +139,14 @@ class Study:
     def tally(self, number: int) -> Tally:
         return self.tallies.get(number) or Tally(number, self.plan.sites)
 
+    def needed_in(self, number: int) -> int:
+        """A late approval raises `needed`, but not for a round that most sites began without it."""
+        offered = self.tally(number).thresholds.items()
+        return min([self.needed, *(t for t, by in offered if 2 * len(by) > len(self.holders))])
+
     def certified(self, number: int) -> Sum | None:
         """The one sum of the round that is large enough, and that as many sites signed."""
-        tally, needed = self.tally(number), self.needed
+        tally, needed = self.tally(number), self.needed_in(number)
         for updates, signers in sorted(tally.sets.items()):
             chosen = tally.sum_of(updates, self.updates) if len(signers) >= needed else None
             if chosen and len(updates) >= needed and len(signers) >= chosen.footing.threshold:
@@ -149,7 +154,7 @@ class Study:
         return None
 
     def is_void(self, number: int) -> bool:
-        return len(self.tally(number).voided) >= self.needed
+        return len(self.tally(number).voided) >= self.needed_in(number)
 
     def validation_of_result(self, model: BlobId) -> dict[SiteId, ValidationSummary]:
         return {site: s.validation for site, s in self.scores[model].items() if s.validation}

@@ -23,10 +23,12 @@ class Sync:
         self.links: dict[SiteId, frozenset[SiteId]] = {}
         """Each linked peer, with the sites that it says it has no link to."""
         self._claimed: dict[SiteId, dict[str, int]] = {}
+        self._mine_at: dict[SiteId, dict[str, int]] = {}
 
     def unlink(self, peer: SiteId) -> None:
         self.links.pop(peer, None)
         self._claimed.pop(peer, None)
+        self._mine_at.pop(peer, None)
 
     def attends(self, scope: str, peer: SiteId) -> bool:
         return scope in self._claimed.get(peer, ())
@@ -38,6 +40,15 @@ class Sync:
     def settled(self, scope: str) -> bool:
         """Whether every linked peer of the scope has said that it holds what this site does."""
         return all(self.agrees(scope, peer) for peer in self.links if self.attends(scope, peer))
+
+    def confirmed(self, scope: str) -> bool:
+        """Whether half of the peers that are heard hold just those of its records that it does."""
+        own = self.ledger.signed[self.ledger.me, scope]
+        said = [digests[scope] == own for digests in self._mine_at.values() if scope in digests]
+        return any(said) and 2 * sum(said) >= len(said)
+
+    def signed_by(self, peer: SiteId) -> dict[str, int]:
+        return {s: self.ledger.signed[peer, s] for s in self.ledger.scopes_shared_with(peer)}
 
     def digests_for(self, peer: SiteId) -> dict[str, int]:
         return {s: self.ledger.digests[s] for s in self.ledger.scopes_shared_with(peer)}
@@ -58,6 +69,7 @@ class Sync:
 
     def compare(self, peer: SiteId, ping: Ping) -> None:
         self.links[peer], self._claimed[peer] = frozenset(ping.unlinked), ping.digests
+        self._mine_at[peer] = ping.yours
         for scope, digest in self.digests_for(peer).items():
             if ping.digests.get(scope, digest) != digest:
                 buckets = tuple((n, b.digest) for n, b in self.ledger.buckets[scope].items())

@@ -86,7 +86,8 @@ class MaskedRound:
                 )
                 for secret, (by, dealing) in chosen.secrets.items()
             }
-            self.tally.add(sign(site, Shares(study=STUDY, round=1, shares=shares)))
+            summed = {"base": self.footing.base, "sites": tuple(chosen.partners)}
+            self.tally.add(sign(site, Shares(study=STUDY, round=1, shares=shares, **summed)))
         return effects.Unmask(STUDY, chosen, self.tally.points(chosen))
 
     def unmask(self):

@@ -72,8 +72,9 @@ def deliver(*happenings, secure=False):
     ticks = [events.Tick(now, net.now) for now in (0, 11, 15, 1000)]
     if secure:  # it does nothing until a peer agrees on what it has signed
         digests = dict(site.ledger.digests)
+        yours = {scope: site.ledger.signed[site.id, scope] for scope in digests}
         ping = messages.Ping(
-            boot="0" * 64, stamp=0, echo=0, digests=digests, unlinked=(), presence=()
+            boot="0" * 64, stamp=0, echo=0, digests=digests, yours=yours, unlinked=(), presence=()
         )
         links.append(events.Received(net["c"].id, messages.encode(ping)))
     for event in *ticks[:2], *links, *happenings, *ticks[2:]:

@@ -293,7 +293,7 @@ def test_one_garbage_sum_costs_a_round_and_two_stop_the_study_until_the_site_lea
     net.wait(60)
     assert {node.rounds.position.round for node in net} == {4}
     assert net.model_ids() == {net["a"].positions[2].base}
-    assert "study amend" in net["a"].rounds.trouble
+    assert "study leave" in net["a"].rounds.trouble
     net.decline("d")
     net.finish()
     assert mixed_sites(net, net["a"], 8) == set("abc")

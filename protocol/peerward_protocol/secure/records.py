@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from pydantic import AfterValidator, Field, StringConstraints
 
 from peerward_protocol.plan import MAX_SITES
-from peerward_protocol.values import BlobId, Count, Hex32, RecordId, StudyId, Value
+from peerward_protocol.values import BlobId, Count, Hex32, RecordId, SiteId, StudyId, Value
 
 _ANY_KEY = X25519PrivateKey.from_private_bytes(bytes(32))
 
@@ -76,6 +76,9 @@ class Shares(Value):
     kind: Literal["shares"] = "shares"
     study: StudyId
     round: Count = Field(ge=1)
+    base: BlobId
+    sites: tuple[SiteId, ...] = Field(max_length=MAX_SITES, fail_fast=True)
+    """Whose updates the sum holds. With the base, it binds the author with no other record."""
     shares: dict[RecordId, Share] = Field(max_length=2 * MAX_SITES)
     """By the update or the offer that dealt each."""
 

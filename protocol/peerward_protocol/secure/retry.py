@@ -1,7 +1,8 @@
 """What a void round leaves behind, if shares of its sum are out.
 
 A site that lies may know that sum all the same: it may have made the garbage, or voted both ways.
-So whoever released shares signs only sums of the same sites, until the base moves on.
+So whoever released shares signs only sums of the same sites, until the base moves on. Its own
+record binds it, whatever others have signed since and however few of those sites remain.
 """
 
 from dataclasses import dataclass, field
@@ -21,15 +22,27 @@ class Retry:
     def allows(self, signer: SiteId, chosen: Sum) -> bool:
         return signer not in self.bound or chosen.partners.keys() == self.sites
 
+    def is_hopeless(self, study: Study) -> bool:
+        """Too few of its sites remain for a sum, and too few others are free to sign another."""
+        free = study.trainers - self.bound
+        return bool(self.bound) and max(len(self.sites), len(free)) < study.needed
 
-def retry_of(study: Study, number: int, base: BlobId) -> Retry:
+
+def retry_of(study: Study, me: SiteId, number: int, base: BlobId) -> Retry:
     """A later set of other sites frees the bound: so many signed it that too few had released."""
     retry = None
-    earlier = sorted(n for n, tally in study.tallies.items() if n < number and tally.sets)
-    for chosen in filter(None, map(study.certified, reversed(earlier))):
-        sites = chosen.partners.keys() & study.trainers
-        retry = retry or Retry(sites)
-        if chosen.footing.base != base or sites != retry.sites or len(sites) < study.needed:
+    for earlier in sorted((n for n in study.tallies if n < number), reverse=True):
+        tally = study.tallies[earlier]
+        if own := tally.releases.get(me):
+            summed, sites = own.base, study.trainers & set(own.sites)
+        elif chosen := study.certified(earlier):
+            summed, sites = chosen.footing.base, study.trainers & chosen.partners.keys()
+        else:
+            continue
+        if summed != base:
             break
-        retry.bound.update(study.tally(chosen.round).released)
+        retry = retry or Retry(sites)
+        if sites != retry.sites:
+            break
+        retry.bound.update(tally.releases)
     return retry or Retry()

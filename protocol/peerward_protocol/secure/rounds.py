@@ -16,6 +16,7 @@ from peerward_protocol.rounds import Rounds
 from peerward_protocol.secure.contribution import Contribution
 from peerward_protocol.secure.gathering import SecureGathering
 from peerward_protocol.secure.records import Footing
+from peerward_protocol.secure.retry import retry_of
 from peerward_protocol.secure.sharing import sealing_keys
 from peerward_protocol.secure.supply import SecureSupply
 from peerward_protocol.secure.voting import Voting
@@ -25,7 +26,12 @@ from peerward_protocol.values import BlobId, SiteId
 GARBAGE_IN_A_ROW = 2
 BROKEN = (
     "The sums of two rounds in a row were garbage, so one of the sites is broken, and the masks"
-    " hide which. The model is unharmed. Go on without the suspect by `peerward study amend`."
+    " hide which. The model is unharmed. The others go on once the suspect has run"
+    " `peerward study leave`. If it will not, propose a new study without it."
+)
+TOO_FEW = (
+    "Too few sites remain of a sum that was unmasked in vain, and a sum with other sites could give"
+    " away one site's update. The model is unharmed, but the study is over. Propose a new one."
 )
 
 
@@ -67,9 +73,9 @@ class SecureRounds(Rounds):
 
     def advance(self) -> None:
         super().advance()
-        if self.position.round <= self._study.last_round and self._broken:
-            self.state, self.trouble, self.waiting_for = "failed", BROKEN, []
-        elif self.trouble == BROKEN:
+        if self.position.round <= self._study.last_round and (why := self._dead_end()):
+            self.state, self.trouble, self.waiting_for = "failed", why, []
+        elif self.trouble in (BROKEN, TOO_FEW):
             self.trouble = None
 
     def _end(self) -> None:
@@ -78,7 +84,7 @@ class SecureRounds(Rounds):
 
     def _play(self, ready: bool) -> None:
         study, position = self._study, self.position
-        if self._conclude() or self._catch_up() or self._broken or study.abandoned:
+        if self._conclude() or self._catch_up() or self._dead_end() or study.abandoned:
             return
         samples = sum(study.approved[site].samples for site in study.holders)
         footing = Footing(base=position.base, threshold=study.needed, samples=samples)
@@ -179,16 +185,22 @@ class SecureRounds(Rounds):
         sums = (study.certified(n) for n in earlier if not study.is_void(n))
         return chosen.derivation if (chosen := next(sums, None)) else ()
 
-    @property
-    def _broken(self) -> bool:
-        """Going on would only use up the rounds, until one of the sites in those sums leaves."""
+    def _dead_end(self) -> str | None:
+        """Why going on would only use up the rounds, if it would."""
         study, number = self._study, self.position.round
-        return all(
-            len(study.tally(past).found_garbage) > len(study.holders) - study.needed
-            and study.is_void(past)
-            and study.rounds[past].keys() <= study.trainers
-            for past in range(number - GARBAGE_IN_A_ROW, number)
-        )
+        if all(map(self._spoilt, range(number - GARBAGE_IN_A_ROW, number))):
+            return BROKEN
+        hopeless = retry_of(study, self._me, number, self.position.base).is_hopeless(study)
+        return TOO_FEW if hopeless and not study.certified(number) else None
+
+    def _spoilt(self, number: int) -> bool:
+        """Its sum was garbage, and no site that dealt or released a share of it has left."""
+        study, tally = self._study, self._study.tally(number)
+        found = len(tally.found_garbage) > len(study.holders) - study.needed_in(number)
+        if not (found and study.is_void(number) and (chosen := study.certified(number))):
+            return False
+        dealers = {origin.dealer for origin, _ in chosen.secrets.values()}
+        return dealers | tally.released.keys() <= study.trainers
 
     def _outcome(self, site: SiteId, number: int) -> Outcome:
         outcome = super()._outcome(site, number)

@@ -39,6 +39,10 @@ class Tally:
         self.signers: set[SiteId] = set()
         """The sites that have signed any set."""
         self.released: defaultdict[SiteId, dict[RecordId, str]] = defaultdict(dict)
+        self.releases: dict[SiteId, Shares] = {}
+        """Each site's own word on the sum of which it released shares."""
+        self.thresholds: defaultdict[int, set[SiteId]] = defaultdict(set)
+        """The sites that made an offer with each."""
         self.voided: set[SiteId] = set()
         self.found_garbage: set[SiteId] = set()
         self._number = number
@@ -53,10 +57,12 @@ class Tally:
                 offer = self._all_offers[record.id] = cast(Record[Offer], record)
                 known = self.offers.get(record.author, offer)
                 self.offers[record.author] = min(known, offer, key=lambda each: each.id)
+                self.thresholds[body.footing.threshold].add(record.author)
             case Survivors():
                 self.sets[body.updates].add(record.author)
                 self.signers.add(record.author)
             case Shares():
+                self.releases.setdefault(record.author, body)
                 self.released[record.author] = body.shares | self.released[record.author]
             case Void():
                 self.voided.add(record.author)

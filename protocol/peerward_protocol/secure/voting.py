@@ -46,25 +46,25 @@ class Voting:
         `due` is whether its own update is to come, and `able` who could train in a new round.
         """
         study, tally, live = self._study, self._study.tally(number), self._gathering.live()
-        absent = study.trainers - live
+        absent, needed = study.trainers - live, study.needed_in(number)
         if chosen := study.certified(number):
             self._supply.has_sum(chosen)
             if self._is_garbage(chosen):
                 if self._me not in tally.found_garbage:
                     self._sign(Void(study=study.id, round=number, garbage=True))
                 return study.trainers - tally.voided
-        if len(live | tally.released.keys()) < study.needed:
+        if len(live | tally.released.keys()) < needed:
             return absent
-        if not tally.released and len(live - tally.voided) < study.needed:
+        if not tally.released and len(live - tally.voided) < needed:
             return self._void(number)
         if chosen:
-            outvoted = len(study.holders) - len(tally.released) < study.needed
+            outvoted = len(study.holders) - len(tally.released) < needed
             if self._me not in tally.released and (outvoted or self._me not in tally.voided):
                 self._release(chosen)
             return study.trainers - tally.released.keys() - tally.voided
         free = live - tally.signers - tally.voided
         backing = max(map(len, tally.sets.values()), default=0)
-        if not tally.released and backing + len(free) < study.needed:
+        if not tally.released and backing + len(free) < needed:
             return self._void(number)
         if self._me in study.trainers - free:
             return free or absent
@@ -72,7 +72,7 @@ class Voting:
 
     def _choose(self, number: int, footing: Footing, due: bool, able: set[SiteId]) -> set[SiteId]:
         study, tally = self._study, self._study.tally(number)
-        retry = retry_of(study, number, footing.base)
+        retry = retry_of(study, self._me, number, footing.base)
         willing, fewest = study.trainers - study.abstained[number], study.needed
         if retry.bound and len(able - retry.bound) < study.needed:
             willing, fewest = willing & retry.sites, len(retry.sites)
@@ -103,19 +103,24 @@ class Voting:
         study, tally = self._study, self._study.tally(chosen.round)
         if chosen.derivation in self._supply.garbage:
             return True
-        if len(tally.released) < study.needed or self._supply.mixing is not None:
+        if len(tally.released) < chosen.footing.threshold or self._supply.mixing is not None:
             return False
         fewest = min(map(len, tally.points(chosen).values()))
         return fewest + len(study.trainers - tally.released.keys()) < chosen.footing.threshold
 
     def _release(self, chosen: Sum) -> None:
         study, shares = self._study, {}
+        if any(self._me in tally.signers for n, tally in study.tallies.items() if n > chosen.round):
+            return  # restored to a round that it has left, and its later vote rests on that
         place = study.plan.sites.index(self._me)
         for secret, (origin, dealing) in chosen.secrets.items():
             key = study.approved[origin.dealer].key
             if key and (share := unseal(self._keys, place, key, origin, dealing)):
                 shares[secret] = share
-        self._sign(Shares(study=study.id, round=chosen.round, shares=shares))
+        base, sites = chosen.footing.base, tuple(sorted(chosen.partners))
+        self._sign(
+            Shares(study=study.id, round=chosen.round, base=base, sites=sites, shares=shares)
+        )
 
     def _void(self, number: int) -> set[SiteId]:
         tally = self._study.tally(number)
