@@ -63,6 +63,10 @@ def in_background(
 
     def run() -> None:
         try:
+            # pydantic loads itself in a circle, which breaks if two threads enter it at different
+            # points. This import lets one through, and the others wait for it.
+            import peerward_protocol.values  # noqa: F401
+
             tell(done, work(report))
         except KeyboardInterrupt:
             pass

@@ -326,7 +326,7 @@ def test_the_command_s_daemon_outlives_the_command(home, tmp_path):
     assert call(home, requests.Status())["running"]
     call(home, requests.Stop())
     eventually(lambda: has_ended(daemon))
-    assert "Harbour is running" in (home / "daemon.log").read_text()
+    assert "Harbour is running" in (home / "logs" / "site.log").read_text()
 
 
 def test_without_qt_the_command_says_what_to_install():

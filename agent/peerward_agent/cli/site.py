@@ -109,6 +109,7 @@ def run(
         int | None, typer.Option(min=1, metavar="N", help="Cores to use. All, if left out.")
     ] = None,
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Log only to the site's files.")] = False,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -127,7 +128,8 @@ def run(
     def refuse(folder: Path) -> dict[str, Any]:
         raise PeerwardError(f"{call(folder, Status())['name']} is running already, in {folder}.")
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    if not quiet:
+        logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("peerward").setLevel(logging.INFO)
     last = with_site(home, be_the_daemon, refuse)
     if as_json:

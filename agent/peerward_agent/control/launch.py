@@ -26,7 +26,7 @@ class DetachedDaemon:
         with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
             self._began = log.tell()
             self.process = subprocess.Popen(
-                [*PEERWARD, "run", "--home", str(home), *options],
+                [*PEERWARD, "run", "--quiet", "--home", str(home), *options],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,7 +1,6 @@
 """Real daemons, as processes, on one roster over loopback."""
 
 import math
-import os
 import subprocess
 import sys
 import time
@@ -18,6 +17,7 @@ from peerward_agent.control import requests
 from peerward_agent.control.client import call
 from peerward_agent.control.launch import PEERWARD
 from peerward_agent.control.rendezvous import NoDaemonError
+from peerward_agent.imaging.decoding.decoders import all_cores
 from peerward_agent.network.interfaces import free_addresses
 from peerward_agent.progress import Progress, silent
 from peerward_agent.store.config import Config
@@ -45,7 +45,7 @@ class LocalSite:
 
 def share_cores(sites: int) -> list[int]:
     """Threads for each site: more threads than cores would spend their time waiting."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = all_cores()
     return [max(1, cores // sites + (place < cores % sites)) for place in range(sites)]
 
 
