@@ -34,7 +34,8 @@ def print_studies(studies: list[dict[str, Any]]) -> None:
 
 
 def _print_participation(sites: list[dict[str, Any]]) -> None:
-    tallies = "mixed", "late", "clipped", "abstained"
+    tallies = ["mixed", "late", "clipped", "abstained"]
+    tallies += ["void"] * any(site["void"] for site in sites)
     rows = (
         (
             site["name"],

@@ -25,7 +25,7 @@ CLOSURES: dict[Closure, tuple[State, str]] = {
     "paused": ("paused", "Go on with `peerward study resume`."),
     "disk": ("failed", "It goes on by itself once the disk has room."),
 }
-_TALLIED: tuple[Outcome, ...] = ("mixed", "late", "clipped", "abstained")
+_TALLIED: tuple[Outcome, ...] = ("mixed", "late", "clipped", "abstained", "void")
 
 
 async def status(agent: Agent, request: requests.Status, progress: Progress) -> dict[str, Any]:
@@ -165,7 +165,7 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[S
     trouble = part.rounds.trouble or part.supply.trouble
     return (
         part.rounds.state,
-        trouble if part.rounds.state == "failed" else None,
+        trouble if part.rounds.state == "failed" else part.rounds.held,
         part.rounds.waiting_for,
     )
 

@@ -1,5 +1,6 @@
 """What ingest leaves and everything else reads: cases, with their pixels in the cache."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -38,6 +39,12 @@ class Case:
     row: int
     slices: int
     columns: dict[str, str] = field(default_factory=dict, hash=False)
+    digest: str = ""
+    """Of its first slice's pixels, unless that is blank."""
+
+
+def digest_of(pixels: NDArray[np.uint8]) -> str:
+    return hashlib.sha256(pixels.data).hexdigest()[:24]
 
 
 class Cases(Sequence[Case]):
@@ -95,16 +102,18 @@ class Cases(Sequence[Case]):
         return np.concatenate([nothing, *stacks]), np.array([c.slices for c in cases], np.int64)
 
     def _map(self, case: Case) -> NDArray[np.uint8]:
-        known = self._maps.get(case.pixel_file)
-        if known is None or len(known) < case.row + case.slices:
-            path, size = Path(case.pixel_file), self.image_size
+        """A cache that was deleted and has grown again holds other images in the same rows."""
+        known, end = self._maps.get(case.pixel_file), case.row + case.slices
+        path, size = Path(case.pixel_file), self.image_size
+        if known is None or len(known) < end:
             rows = path.stat().st_size // size**2 if path.exists() else 0
-            if rows < case.row + case.slices:
-                raise PeerwardError(
-                    f"The prepared images in {path.parent} were deleted. Give the data again."
-                )
-            known = np.asarray(np.memmap(path, np.uint8, "r", shape=(rows, size, size)))
-            self._maps[case.pixel_file] = known
+            if rows >= end:
+                known = np.asarray(np.memmap(path, np.uint8, "r", shape=(rows, size, size)))
+                self._maps[case.pixel_file] = known
+        if known is None or len(known) < end or case.digest not in ("", digest_of(known[case.row])):
+            raise PeerwardError(
+                f"The prepared images in {path.parent} were deleted. Give the data again."
+            )
         return known
 
     def to_bytes(self) -> bytes:
@@ -117,7 +126,7 @@ class Cases(Sequence[Case]):
                 originals.setdefault(case.files, len(originals)),
                 case.slice_index,
                 pixel_files.setdefault(case.pixel_file, len(pixel_files)),
-                *(case.row, case.slices, case.columns),
+                *(case.row, case.slices, case.columns, case.digest),
             )
             for case in self
         ]

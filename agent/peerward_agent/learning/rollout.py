@@ -16,6 +16,7 @@ from timm.models.beit import Beit
 from timm.models.eva import Eva
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
+from torch.nn import functional
 
 from peerward_agent.learning.network import Network
 
@@ -23,6 +24,9 @@ _FINE_GRID = 12
 """From this many patches across, a lone bright one is a side marker, or one of the empty patches
 where a transformer parks its attention, and would drown the findings."""
 _BLUR = 0.7
+_AGAINST = 0.25
+"""What a link counts for if it speaks against the class. In a network that is sure already, such
+links to a finding would otherwise cancel those that speak for it."""
 
 
 def can_roll_out(backbone: Any) -> bool:
@@ -40,12 +44,12 @@ def rollout(network: Network, image: Tensor, direction: Tensor) -> Tensor:
     for weight, gradient in zip(weights, torch.autograd.grad(score, weights), strict=True):
         # A token's attention adds up to one, so a link helps only if it beats that token's others.
         gain = gradient - (weight * gradient).sum(-1, keepdim=True)
-        received += (weight * gain).detach().sum((0, 1, 2))
+        received += functional.leaky_relu((weight * gain).detach(), _AGAINST).sum((0, 1, 2))
     patches = received[network.backbone.num_prefix_tokens :].cpu().numpy()
     grid = patches.reshape(network.backbone.patch_embed.grid_size)
     if len(grid) >= _FINE_GRID:
         grid = ndimage.gaussian_filter(ndimage.median_filter(grid, 3, mode="mirror"), _BLUR)
-    # The values add up to nothing, so those lone patches also shift all the others.
+    # Every patch gets something, and those lone ones shift all the others.
     return torch.from_numpy(grid - np.median(grid)).relu()
 
 

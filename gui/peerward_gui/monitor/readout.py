@@ -88,7 +88,8 @@ def warnings(study: Study) -> list[str]:
             why = ", ".join(site["dropped"])
             lines.append(f"Dropped {counted(dropped, 'update')} from {site['name']} ({why}).")
     for outcome, said in (
-        ("clipped", "Outsized updates were scaled down"),
+        ("clipped", "Outsized updates were left out"),
+        ("void", "Rounds in which no sum could be unmasked"),
         ("late", "Missed rounds"),
     ):
         if sites := [f"{s['name']} ({s[outcome]})" for s in study["participation"] if s[outcome]]:

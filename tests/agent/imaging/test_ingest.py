@@ -253,3 +253,21 @@ def test_the_demos_scanners_differ_in_encoding_and_not_in_picture(take, tmp_path
         assert "SYNTHETIC" in header.ImageComments
         files.add(header.BitsStored)
     assert len(files) == 4
+
+
+def test_cases_never_get_other_images_from_a_cache_that_was_deleted_and_filled_again(tmp_path):
+    def prepare(name, seeds):
+        for seed in seeds:
+            png(tmp_path / name / ("normal", "pneumonia")[seed % 2] / f"{seed}.png", seed)
+        out = tmp_path / f"{name}.cases"
+        ingest(
+            DataSource(path=tmp_path / name), study(), tmp_path / "cache", out, silent, workers=1
+        )
+        return out
+
+    first = prepare("first", range(4))
+    assert len(Cases.load(first).pixels(range(4))[0]) == 4
+    shutil.rmtree(tmp_path / "cache")
+    prepare("second", range(4, 10))
+    with pytest.raises(PeerwardError, match="Give the data again"):
+        Cases.load(first).pixels([0])

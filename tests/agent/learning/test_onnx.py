@@ -48,7 +48,7 @@ def test_onnxruntime_gives_the_same_probabilities(settings, task, cases, tmp_pat
     assert b"site-packages" not in out.read_bytes()
 
     session = onnxruntime.InferenceSession(out)
-    volume = dataclasses.replace(cases[0], id="volume", row=0, slices=5)
+    volume = dataclasses.replace(cases[0], id="volume", row=0, slices=5, digest="")
     for given in cases[:7], Cases([volume], cases.classes, 64):
         images = given.pixels(range(len(given)))[0].reshape(len(given), -1, 64, 64)
         (found,) = session.run(None, {"images": images.astype(np.float32) / 255})

@@ -1,9 +1,9 @@
 """What a decoder process does with one case."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
 
+from peerward_agent.imaging.cases import digest_of
 from peerward_agent.imaging.decoding.cache import PixelCache, Prepared
 from peerward_agent.imaging.decoding.prepare import Picture, scaled, with_pictures
 from peerward_agent.imaging.decoding.rendering import Rendering
@@ -28,7 +28,7 @@ def decode(
 def decode_original(original: Original, rendering: Rendering) -> tuple[Prepared, bytes]:
     def square(picture: Picture) -> tuple[bytes, str, bool, bool]:
         pixels, blank = scaled(picture, rendering.size)
-        digest = "" if blank else hashlib.sha256(pixels.data).hexdigest()[:24]
+        digest = "" if blank else digest_of(pixels)
         return pixels.tobytes(), digest, picture.is_ct, picture.lungs_missed
 
     with explained():

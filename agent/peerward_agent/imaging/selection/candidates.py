@@ -84,6 +84,7 @@ class Candidate:
             row=self.prepared.row + (self.slice_index or 0),
             slices=len(self.prepared.digests) if whole else 1,
             columns={name: text for name, text in traits.items() if text} | self.row.columns,
+            digest=self.prepared.digests[self.slice_index or 0],
         )
 
 
