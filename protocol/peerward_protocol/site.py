@@ -229,7 +229,8 @@ class Site:
         if isinstance(body, Update | Abstention | Scores):
             body = uncovered_left_out(body, self.ledger.studies[body.study].plan.settings)
         if isinstance(body, Approval):
-            amendments.refuse_repeat(self.ledger, study := self.ledger.studies[body.study])
+            study = self.ledger.studies[body.study]
+            amendments.refuse_repeat(self.ledger, study.plan)
             if study.masked:
                 body = body.model_copy(update={"key": sealing_keys(self.identity, study.id).public})
         self._sync.publish(sign(self.identity, body))

@@ -2,6 +2,7 @@
 
 from peerward_protocol.errors import InputError
 from peerward_protocol.ledger import Ledger
+from peerward_protocol.plan import Plan
 from peerward_protocol.study import Study
 from peerward_protocol.values import SiteId, StudyId
 
@@ -15,15 +16,15 @@ def deciding(ledger: Ledger, study: Study) -> set[SiteId]:
     return {site for successor in open_ for site in successor.undecided}
 
 
-def refuse_repeat(ledger: Ledger, amendment: Study) -> None:
+def refuse_repeat(ledger: Ledger, plan: Plan) -> None:
     """Its proposer chose the round, the study that it follows, and whether it has masks at all."""
-    plan, first = amendment.plan, _first_of(ledger, amendment)
     if plan.follows is None:
         return
+    first, masked = _first_of(ledger, plan.follows), plan.settings.privacy.secure_aggregation
     for other in ledger.studies.values():
-        if other is amendment or _first_of(ledger, other) != first:
+        if other.plan is plan or _first_of(ledger, other.id) != first:
             continue
-        if other.masked != amendment.masked and ledger.me in other.approved:
+        if other.masked != masked and ledger.me in other.approved:
             raise InputError(
                 "An amendment cannot turn secure aggregation on or off: open updates could be taken"
                 " from a sum of the same model. Decline it, and propose a new study."
@@ -51,8 +52,8 @@ def _may_go_on(ledger: Ledger, study: Study) -> bool:
     return ledger.me in study.members and not over
 
 
-def _first_of(ledger: Ledger, study: Study) -> StudyId:
+def _first_of(ledger: Ledger, study: StudyId) -> StudyId:
     """The study from which a chain of amendments set out. Ids are hashes, so no chain is a ring."""
-    while study.plan.follows in ledger.studies:
-        study = ledger.studies[study.plan.follows]
-    return study.plan.follows or study.id
+    while study in ledger.studies and (earlier := ledger.studies[study].plan.follows):
+        study = earlier
+    return study
