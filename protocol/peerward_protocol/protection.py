@@ -49,8 +49,8 @@ def protection(privacy: PrivacySettings) -> Protection:
         )
     if privacy.shares_noise:
         does_not.append(
-            "The sites share the noise, so the guarantee fails if too many of them leave theirs out"
-            f" or pool what they know. It stands {privacy.colluders}."
+            f"The sites share the noise, so the guarantee fails if more than {privacy.colluders} of"
+            " them leave theirs out or pool what they know."
         )
     if privacy.private:
         does_not.append(

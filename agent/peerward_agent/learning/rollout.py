@@ -25,8 +25,8 @@ _FINE_GRID = 12
 where a transformer parks its attention, and would drown the findings."""
 _BLUR = 0.7
 _AGAINST = 0.25
-"""What a link counts for if it speaks against the class. In a network that is sure already, such
-links to a finding would otherwise cancel those that speak for it."""
+"""What a link that speaks against the class counts for, in a network that was trained whole. There,
+such links to a finding cancel those for it. In a frozen one, they are needed to quieten the rest."""
 
 
 def can_roll_out(backbone: Any) -> bool:
@@ -40,11 +40,12 @@ def rollout(network: Network, image: Tensor, direction: Tensor) -> Tensor:
     with _watching(network.backbone) as weights:
         # Through the image, since a frozen backbone has nothing else that needs a gradient.
         score = network.image_features(image.clone().requires_grad_())[0] @ direction
+    against = _AGAINST if network.settings.model.train == "all" else 1.0
     received = torch.zeros_like(weights[0][0, 0, 0])
     for weight, gradient in zip(weights, torch.autograd.grad(score, weights), strict=True):
         # A token's attention adds up to one, so a link helps only if it beats that token's others.
         gain = gradient - (weight * gradient).sum(-1, keepdim=True)
-        received += functional.leaky_relu((weight * gain).detach(), _AGAINST).sum((0, 1, 2))
+        received += functional.leaky_relu((weight * gain).detach(), against).sum((0, 1, 2))
     patches = received[network.backbone.num_prefix_tokens :].cpu().numpy()
     grid = patches.reshape(network.backbone.patch_embed.grid_size)
     if len(grid) >= _FINE_GRID:

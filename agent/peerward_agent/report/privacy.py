@@ -6,7 +6,7 @@ from peerward_agent.report.bootstrap import Estimate
 from peerward_agent.report.contents import Report
 from peerward_agent.report.table import Cell, Table
 
-MOST_ROUNDS = 20
+MOST_ROWS = 20
 
 
 def spending(report: Report) -> Table:
@@ -18,10 +18,11 @@ def spending(report: Report) -> Table:
 
 def audit(report: Report) -> Table:
     rows: list[tuple[Cell, ...]] = []
+    each = max(1, MOST_ROWS // max(1, sum(bool(site.attacks) for site in report.sites)))
     for site in report.sites:
         attacks = list(site.attacks.items())
         # Counted back from the last, so that a long study's is among those shown.
-        for number, attack in attacks[:: -math.ceil(len(attacks) / MOST_ROUNDS) or 1][::-1]:
+        for number, attack in attacks[:: -math.ceil(len(attacks) / each) or 1][::-1]:
             reach = 1.96 * attack.error if attack.error else None
             ends = (max(0, attack.auc - reach), min(1, attack.auc + reach)) if reach else ()
             auc = Estimate(attack.auc, *ends or (None, None))
