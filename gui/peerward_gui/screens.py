@@ -22,5 +22,7 @@ SCREENS = {
     "monitor": Screen("Monitor", "monitor", "monitor.page", "MonitorPage"),
     "results": Screen("Results", "results", "results.page", "ResultsPage"),
     "viewer": Screen("Viewer", "viewer", "viewing", "ViewingPage"),
+    "pacs": Screen("PACS", "archive", "pacs.page", "PacsPage"),
+    "privacy": Screen("Privacy", "lock", "privacy.page", "PrivacyPage"),
     "audit": Screen("Audit trail", "audit", "audit.page", "AuditPage"),
 }

@@ -6,9 +6,9 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtWidgets import QDialog, QHeaderView, QTableView, QWidget
 
+from peerward_agent.imaging.source import Skipped
 from peerward_gui.theme.tokens import LARGE, MEDIUM
 from peerward_gui.viewer.wording import sentence
-from peerward_gui.viewer.worklist import Worklist
 from peerward_gui.viewer.worklist_view import Index
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.layout import Card, column, row
@@ -35,9 +35,9 @@ _CONTROLS = (
 )
 
 
-def show_skipped(parent: QWidget, worklist: Worklist) -> None:
-    pairs = [(each.image, sentence(each.reason)) for each in worklist.skipped]
-    _show(parent, "Left out of the worklist", ("File", "Why"), pairs)
+def show_skipped(parent: QWidget, skipped: Sequence[Skipped]) -> None:
+    pairs = [(each.image, sentence(each.reason)) for each in skipped]
+    _show(parent, "Left out of the worklist", ("What", "Why"), pairs)
 
 
 def show_controls(parent: QWidget) -> None:

@@ -16,6 +16,14 @@ Step = tuple[str, int, int]
 _LOADING = "Loading the model", 0, 0
 
 
+def take_model(home: Path, study: str, variant: Variant, out: Path, progress: Progress) -> None:
+    """For use at this site, and so with its calibration."""
+    from peerward_agent.control.client import call_patiently
+    from peerward_agent.control.requests import Export
+
+    call_patiently(home, Export(study=study, out=out.absolute(), variant=variant), progress)
+
+
 @dataclass
 class Slot:
     model: LoadedModel | None = None
@@ -64,12 +72,8 @@ class Models:
         def work(progress: Progress) -> LoadedModel:
             folder, path = workers.folder(), Path(source)
             if isinstance(source, str):
-                from peerward_agent.control.client import call_patiently
-                from peerward_agent.control.requests import Export
-
                 path = slot.exported = folder / f"{secrets.token_hex(6)}.safetensors"
-                request = Export(study=source, out=path.absolute(), variant=variant)
-                call_patiently(workers.home, request, progress)
+                take_model(workers.home, source, variant, path, progress)
             progress(*_LOADING)
             return workers.models.run(LoadModel(path, folder if rehearse else None))
 

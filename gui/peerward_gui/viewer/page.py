@@ -14,6 +14,7 @@ from peerward_gui.theme.tokens import LARGE, MEDIUM, PAGE, SMALL
 from peerward_gui.viewer import wording
 from peerward_gui.viewer.dialogs import show_skipped
 from peerward_gui.viewer.model_picker import ModelPicker
+from peerward_gui.viewer.models import Source
 from peerward_gui.viewer.png import save_png
 from peerward_gui.viewer.scene import Display
 from peerward_gui.viewer.session import Session, Study
@@ -43,7 +44,7 @@ class ViewerPage(QWidget):
         self._retry = Button("Try again", self.session.try_again)
         self.banner, self.busy, self.status = Banner(self._retry), Busy(), Elided(role="caption")
         self.open, self.save = Button("Open", drawing="folder"), Button("Save", drawing="save")
-        self._why = Button("See why", lambda: show_skipped(self, self.session.worklist))
+        self._why = Button("See why", lambda: show_skipped(self, self.session.worklist.skipped))
         self.empty = EmptyState(
             *("viewer", *_INVITATION),
             Button("Open files…", self._ask_for_files, "primary", "image"),
@@ -60,6 +61,11 @@ class ViewerPage(QWidget):
         self._saving_trouble = ""
         self.status.clear()
         self.session.open_files(paths)
+
+    def open_search(self, worklist: Path, model: Source) -> None:
+        if model != self.session.models.source:
+            self.session.choose_model(model)
+        self.open_files([worklist])
 
     def open_cases(self, study: str, case_ids: list[str], title: str) -> None:
         self.session.open_cases(study, case_ids, title)

@@ -29,7 +29,9 @@ class WorklistPanel(QFrame):
         self._progress: object = None
         self.title, self.count = Label(role="heading", wrap=True), Label(role="caption")
         self.order, self.search, self.busy = QComboBox(), QLineEdit(), Busy()
-        self.skipped = Button("", lambda: show_skipped(self, session.worklist), "quiet", "warning")
+        self.skipped = Button(
+            "", lambda: show_skipped(self, session.worklist.skipped), "quiet", "warning"
+        )
         self.order.setAccessibleName("Sort by the probability of")
         self.order.setSizeAdjustPolicy(
             self.order.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
