@@ -23,6 +23,21 @@ _REWORDED = {
         "Match it to a class or leave it out, under Labels on the Data screen"
     ),
     r"--labels (.*?)=(.*?): ": r'The label "\1" is matched to "\2". ',
+    r"--hours takes": '"Allowed hours" takes',
+    r"--ca, --certificate and --key take": "They must be",
+    r"(?<=address): other users of this machine can see a command line.*": '. Use "Sign-in".',
+    r"--listen needs": '"Our address for C-MOVE" needs',
+    r"https:// or dicoms://, or add --unencrypted": 'TLS, or tick "Send it even without TLS"',
+    r"--key, and C-MOVE with TLS, need --certificate FILE": "That needs our certificate",
+    r"Add --replace to change it": "Choose another name, or change that one",
+    r"Use `peerward pacs add`": "Add one on the PACS screen",
+    r"add the PACS again with --sender (\S+)": r'add \1 under "Other senders"',
+    r"add it again with --listen HOST:PORT, for C-MOVE": "change it to retrieve by C-MOVE",
+    r"with --ca FILE": 'under "Authority", on the PACS screen',
+    r"with `peerward pacs add --replace`": "with Change, on the PACS screen",
+    r"with --finding CLASS": 'under "Rank by"',
+    r"add --accession NUMBER": "give an accession number",
+    r"Run the command again when": "Try again when",
 }
 
 

@@ -62,6 +62,10 @@ class ArchiveForm(Page):
             "way": field("Retrieves by", self.way),
             "sign_in": field("Sign-in", self.sign_in),
         }
+        for key in "url", "user", "secret":  # or the columns beside them would shift
+            policy = self._fields[key].sizePolicy()
+            policy.setRetainSizeWhenHidden(True)
+            self._fields[key].setSizePolicy(policy)
         self._dimse = panel(self._grid("host", "port", "called", "ae_title", "listen", "senders"))
         self._certificates = panel(self._grid(*_FILES))
         signing = self._grid("sign_in", "user", "secret")

@@ -20,7 +20,7 @@ from peerward_gui.widgets.dialogs import choose_path
 from peerward_gui.widgets.fields import Choices, field
 from peerward_gui.widgets.layout import Card, add, row
 
-_MODALITIES = {"CR": "Radiographs (CR, DX)", "CT": "CT"}
+_MODALITIES = {"CR": "Radiographs", "CT": "CT"}
 
 
 class SearchCard(Card):

@@ -1,5 +1,6 @@
 """This site's policy, what its patients have spent, and what protects each study."""
 
+import time
 from typing import Any
 
 from PySide6.QtGui import QShowEvent
@@ -21,6 +22,7 @@ from peerward_gui.widgets.table import Table
 from peerward_gui.widgets.text import Elided, Label
 
 _WIDTHS = 0, 110, 170, 170
+_SECONDS_A_LOAD = 5
 
 
 class PrivacyPage(Page):
@@ -30,6 +32,7 @@ class PrivacyPage(Page):
         self._policy: dict[str, Any] = {}
         self._patient: str | None = None
         self._seen: object = None
+        self._shown: object = None
         self.change, self._rules = Button("Change…", self._change), column()
         self.change.setEnabled(False)
         self.patient = QLineEdit(placeholderText="Look up a patient's id", clearButtonEnabled=True)
@@ -55,12 +58,9 @@ class PrivacyPage(Page):
         super().showEvent(event)
 
     def refresh(self) -> None:
-        """Adding up the ledger is too much to ask at every poll."""
+        """Not at every poll. Nor only when a round ends, as its audit comes some time after."""
         self.picker.study()
-        now = (
-            self.picker.value,
-            [(s["id"], s["state"], s["rounds_done"]) for s in self.link.studies],
-        )
+        now = self.picker.value, time.monotonic() // _SECONDS_A_LOAD
         if now != self._seen and not self.activity.running:
             self._seen = now
             self._load()
@@ -74,7 +74,9 @@ class PrivacyPage(Page):
         self._load()
 
     def _show(self, reply: dict[str, Any], patient: str | None) -> None:
-        self._policy = reply["policy"]
+        if (reply, patient) == self._shown:
+            return
+        self._shown, self._policy = (reply, patient), reply["policy"]
         self.change.setEnabled(True)
         empty(self._rules)
         add(self._rules, points(text.policy_in_words(self._policy), "privacy", "accent"))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from pydantic_core import PydanticUndefined
 
-from peerward_agent.recipes import recipe_names, recipe_text, with_recipe
+from peerward_agent.recipes import PRIVATE, STANDARD, recipe_names, recipe_text, with_recipe
 from peerward_agent.study_file import settings_of, study_keys
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
@@ -72,6 +72,19 @@ def recipes() -> dict[str, str]:
 
 def texts_of_recipe(recipe: str) -> dict[str, str]:
     return texts_of(with_recipe({"recipe": recipe}) if recipe else {})
+
+
+def with_level(texts: Mapping[str, str]) -> dict[str, str]:
+    """On the recipe that a study file starts from at this privacy level. What was typed stays."""
+    if texts["recipe"] not in (STANDARD, PRIVATE):
+        return dict(texts)
+    before = texts_of_recipe(texts["recipe"])
+    own = {path: text for path, text in texts.items() if text != before[path]}
+    if own.keys() & {"model.backbone", "model.train", "model.pretrained"}:
+        return dict(texts)
+    level = texts["privacy.level"]
+    recipe = with_recipe({"privacy": {"level": level or "none"}})["recipe"]
+    return texts_of_recipe(recipe) | own | {"privacy.level": level}
 
 
 def texts_of(table: Mapping[str, Any]) -> dict[str, str]:

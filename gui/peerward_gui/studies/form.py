@@ -86,7 +86,8 @@ class ProposalForm(Page):
         made = _even_grid()
         for at, path in enumerate(paths):
             key = KEYS[path]
-            words = {word: word.capitalize() or "None" for word in key.choices}
+            unset = "Automatic" if bool in key.kinds else "None"
+            words = {word: word.capitalize() or unset for word in key.choices}
             self.editors[path] = editor = Choices(words) if words else QLineEdit()
             made.addWidget(
                 field(key.name, editor, _HINTS.get(path, key.hint)), *divmod(at, _ACROSS)
@@ -125,7 +126,7 @@ class ProposalForm(Page):
         self._fill(draft.texts_of_recipe(self.recipe.value) | own)
 
     def _suggest_budget(self) -> None:
-        texts = self._read()
+        texts = draft.with_level(self._read())
         budget = (texts["privacy.epsilon"] or _EPSILON) if texts["privacy.level"] else ""
         self._fill(texts | {"privacy.epsilon": budget})
 
