@@ -86,7 +86,7 @@ class ArchiveForm(Page):
         self.go.say("Save" if archive else "Add")
         self.activity.clear()
         parts = urlsplit((_NEW if was.is_web else was).url)
-        texts = was.shown() | {
+        texts: dict[str, Any] = was.shown() | {
             "url": was.url if was.is_web else "",
             "host": parts.hostname,
             "port": parts.port,
@@ -97,7 +97,7 @@ class ArchiveForm(Page):
             text = texts.get(key)
             edit.setText(f"{text:.12g}" if isinstance(text, int | float) else text or "")
         for key, file in self.files.items():
-            file.put(texts[key])
+            file.put(was.shown()[key])
         self.edits["name"].setEnabled(archive is None)
         self.way.choose(was.retrieval)
         self.sign_in.choose(("user" if was.user else "token") if was.secret else "")

@@ -59,7 +59,7 @@ class WorklistCard(Card):
             self.table.selectionModel().selection(),
             self._found.ranked.worklist.entries,
         )
-        places = {at for span in spans for at in range(span.top(), span.bottom() + 1)}
+        places = {at for span in spans.toList() for at in range(span.top(), span.bottom() + 1)}
         return tuple(entries[at] for at in sorted(places))
 
     def _count(self) -> None:

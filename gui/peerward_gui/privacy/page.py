@@ -35,7 +35,7 @@ class PrivacyPage(Page):
         self._shown: object = None
         self.change, self._rules = Button("Change…", self._change), column()
         self.change.setEnabled(False)
-        self.patient = QLineEdit(placeholderText="Look up a patient's id", clearButtonEnabled=True)
+        self.patient = QLineEdit(placeholderText="Look up a patient's id")
         self.patient.setAccessibleName("Patient's id")
         self.patient.setFixedWidth(220)
         self.ledger = Table("Ledger", list(map(Column, text.LEDGER_HEADER, _WIDTHS)), whole=True)
@@ -51,7 +51,7 @@ class PrivacyPage(Page):
         site = row((policy, 2), (ledger, 3), gap=LARGE)
         add(self.body, (scrolling(column(site, self._study, None, gap=LARGE)), 1))
         self.patient.returnPressed.connect(self._look_up)
-        self.patient.textChanged.connect(lambda typed: typed or self._look_up())
+        self.patient.textChanged.connect(lambda typed: None if typed else self._look_up())
 
     def showEvent(self, event: QShowEvent) -> None:
         self._seen = None
