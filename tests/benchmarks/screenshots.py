@@ -62,7 +62,7 @@ def later(site, request):
 
 def tour(person, shot, sites, tables, settings):
     person.sees("Online")
-    for screen in "data", "studies", "monitor", "results", "viewer":
+    for screen in "data", "studies", "monitor", "results", "viewer", "pacs", "privacy":
         person.goes_to(screen)
         shot(f"{screen}-empty")
     proposal = requests.Propose(
@@ -119,6 +119,10 @@ def tour(person, shot, sites, tables, settings):
     person.sees("40 cases")
     person.until(lambda: person.sees_a_map() and "Scoring" not in person.reads())
     shot("viewer")
+    person.goes_to("privacy")
+    person.sees("no bound")
+    shot("privacy")
+    shot("privacy-end", scrolled=True)
     person.goes_to("audit")
     person.press("Verify")
     person.sees("intact")

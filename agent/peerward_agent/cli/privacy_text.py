@@ -57,9 +57,10 @@ def ledger_in_words(ledger: dict[str, Any]) -> list[str]:
     if not ledger["studies"]:
         return ["Nothing has been spent: no study has trained on these patients."]
     lines = [f"The most that one patient has spent is an epsilon of {ledger['most_spent']:.2f}."]
+    lines *= any(study["level"] for study in ledger["studies"])
     if ledger["without_noise"]:
         lines.append(
-            f"Patients also trained on without differential privacy: {ledger['without_noise']:,}."
+            f"Patients trained on without differential privacy: {ledger['without_noise']:,}."
             " No epsilon bounds what those studies tell of them."
         )
     return lines

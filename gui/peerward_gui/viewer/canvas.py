@@ -168,6 +168,8 @@ class Canvas(QWidget):
 
     def _annotate(self, painter: QPainter, scene: Scene, area: QRectF) -> None:
         corners, box = scene.corners(identifying=True), scene.viewport.box(self._view, scene.size)
+        if reading := self._session.reading:  # sorting may have moved its row out of sight
+            corners[0].append(reading.entry.input.name[-40:])
         corners[2].insert(0, f"Zoom {box.width * self.devicePixelRatioF() / scene.size[0]:.0%}")
         if (at := self._pointer) is not None:
             shares = (at.x() - box.left) / box.width, (at.y() - box.top) / box.height
