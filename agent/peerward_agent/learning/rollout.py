@@ -25,8 +25,8 @@ _FINE_GRID = 12
 where a transformer parks its attention, and would drown the findings."""
 _BLUR = 0.7
 _AGAINST = 0.25
-"""What a link that speaks against the class counts for, in a network that was trained whole. There,
-such links to a finding cancel those for it. In a frozen one, they are needed to quieten the rest."""
+"""What a link that speaks against the class counts for in a network fine-tuned whole, where such
+links to a finding cancel those for it. Elsewhere they are needed to quieten bright things."""
 
 
 def can_roll_out(backbone: Any) -> bool:
@@ -40,7 +40,8 @@ def rollout(network: Network, image: Tensor, direction: Tensor) -> Tensor:
     with _watching(network.backbone) as weights:
         # Through the image, since a frozen backbone has nothing else that needs a gradient.
         score = network.image_features(image.clone().requires_grad_())[0] @ direction
-    against = _AGAINST if network.settings.model.train == "all" else 1.0
+    model = network.settings.model
+    against = _AGAINST if model.pretrained and model.train == "all" else 1.0
     received = torch.zeros_like(weights[0][0, 0, 0])
     for weight, gradient in zip(weights, torch.autograd.grad(score, weights), strict=True):
         # A token's attention adds up to one, so a link helps only if it beats that token's others.

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
+from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.synthetic import radiograph
 from peerward_agent.jobs.explain import explain, unlike_training, write_overlays
 from peerward_agent.jobs.first_model import first_network
@@ -147,7 +149,8 @@ def test_images_of_another_kind_are_noticed_from_the_exported_tensors_alone(case
     assert not unlike_training(first_network(settings), given).any()
 
     Path(given[0].pixel_file).write_bytes(bytes(Path(given[0].pixel_file).stat().st_size))
-    assert unlike_training(network, given[:1]).all()
+    blank = Cases([replace(given[0], digest="")], given.classes, given.image_size)
+    assert unlike_training(network, blank).all()
 
 
 def test_one_patient_barely_shows_in_the_profile(cases):

@@ -15,6 +15,7 @@ from peerward_protocol.settings import StudySettings
 
 HEAD_SIZES = {
     "standard": 4 * 3456 + 3457 * 128 + 129 * 3,
+    "private": 384 + 385 * 3,
     "p2p-vit": 4 * 768 + 769 * 11 + 4 * 11 + 12 * 3,
     "ct-vgg16": 513 * 128 + 129 * 3,
     "six-diseases": 1665 * 512 + 513 * 3,
