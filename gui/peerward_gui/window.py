@@ -60,7 +60,9 @@ class Window(QMainWindow):
         link.going.connect(self._go)
         link.troubled.connect(self._complain)
         self.first_run = None if has_site(keeper.home) else FirstRun(keeper.home, self._founded)
+        theme().dress(self.sidebar, self._notices, self._waiting)
         if self.first_run:
+            theme().dress(self.first_run)
             self._views.setCurrentIndex(self._views.addWidget(self.first_run))
         else:
             QTimer.singleShot(0, self, self._open)
@@ -106,6 +108,7 @@ class Window(QMainWindow):
         def build(kind: type[LivePage]) -> None:
             self.pages[key] = kind(self.link)
             self._stack.addWidget(self.pages[key])
+            theme().dress(self.pages[key])
             # Building it and first showing it each take long enough.
             QTimer.singleShot(
                 1, self, lambda: self._go(key, then) if self._current == key else None

@@ -148,6 +148,7 @@ def main():
         if given.only not in (None, "stalls" if name == "tiny" else "maps"):
             continue
         page = ViewerPage(given.work / "home")
+        theme().dress(page)
         page.resize(1700, 1040)
         page.show()
         try:

@@ -101,6 +101,9 @@ def tour(person, shots):
             stay("audit search")
     theme().choose("dark")
     stay("changing the theme")
+    for screen in SCREENS:
+        person.goes_to(screen)
+        stay(f"{screen}, restyled")
 
 
 def main():

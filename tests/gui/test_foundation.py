@@ -31,10 +31,14 @@ def test_widgets_follow_the_theme(qtbot):
     parts = Button("Go", drawing="play"), Pill("on"), Elided("name"), Banner(), Busy()
     card = Card("Heading", *parts, EmptyState("data", "Nothing", "Yet"))
     qtbot.addWidget(card)
+    theme().dress(card)
     assert card.grab().toImage().pixelColor(8, 30).name() == LIGHT.surface
     with qtbot.waitSignal(theme().changed):
         theme().choose("dark")
+    card.show()
     assert card.grab().toImage().pixelColor(8, 30).name() == DARK.surface
+    theme().choose("light")
+    assert card.grab().toImage().pixelColor(8, 30).name() == LIGHT.surface
     assert all(renderer(path, "#000").isValid() for path in ICONS.glob("*.svg"))
 
 

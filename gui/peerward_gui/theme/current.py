@@ -1,12 +1,13 @@
 """The theme in force. What paints itself connects a method of its own to `theme().changed`."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from string import Template
 from typing import Literal
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, Qt, Signal
 from PySide6.QtGui import QColor, QGuiApplication, QPalette
 from PySide6.QtWidgets import QApplication, QWidget
 
@@ -27,6 +28,17 @@ _ROLES = {
 }
 
 
+class _OnShow(QObject):
+    def __init__(self, parent: QObject, then: Callable[[QWidget], None]) -> None:
+        super().__init__(parent)
+        self._then = then
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Show and isinstance(watched, QWidget):
+            self._then(watched)
+        return False
+
+
 class Theme(QObject):
     changed = Signal()
 
@@ -34,6 +46,7 @@ class Theme(QObject):
         super().__init__()
         self.colours = LIGHT
         self.choice: Choice = "system"
+        self._sheet, self._dresser = "", _OnShow(self, self._renew)
         QApplication.setStyle("Fusion")
         font = QApplication.font()
         font.setFamilies(["Segoe UI", "Inter", font.family()])
@@ -46,11 +59,24 @@ class Theme(QObject):
         self.colours = DARK if choice == "dark" or (choice == "system" and system) else LIGHT
         app = QApplication.instance()
         assert isinstance(app, QApplication)
-        app.setStyleSheet("")  # replacing one sheet by another takes Qt three times as long
         app.setPalette(_palette(self.colours))
         sheet = Template(Path(__file__).with_name("style.qss").read_text(encoding="utf-8"))
-        app.setStyleSheet(sheet.substitute(asdict(self.colours), icons=ICONS.as_posix()))
+        self._sheet = sheet.substitute(asdict(self.colours), icons=ICONS.as_posix())
+        for part in app.allWidgets():
+            if part.isVisible() and part.styleSheet():
+                self._renew(part)
         self.changed.emit()
+
+    def dress(self, *parts: QWidget) -> None:
+        """Each gets the sheet when it is shown. Restyling every screen at once would stall."""
+        for part in parts:
+            part.installEventFilter(self._dresser)
+            self._renew(part)
+
+    def _renew(self, part: QWidget) -> None:
+        if part.styleSheet() != self._sheet:
+            part.setStyleSheet("")  # replacing one sheet by another takes Qt three times as long
+            part.setStyleSheet(self._sheet)
 
     def _follow_system(self) -> None:
         if self.choice == "system":

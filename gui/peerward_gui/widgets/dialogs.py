@@ -7,6 +7,7 @@ from typing import Literal
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
 
+from peerward_gui.theme.current import theme
 from peerward_gui.theme.tokens import LARGE, PAGE
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.layout import Item, column, row
@@ -18,6 +19,7 @@ Wanted = Literal["file", "folder", "new file"]
 class Dialog(QDialog):
     def __init__(self, parent: QWidget, title: str, text: str, width: int = 480) -> None:
         super().__init__(parent.window())
+        theme().dress(self)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Peerward")
         self.setMinimumWidth(width)
@@ -49,6 +51,7 @@ def choose_path(
 ) -> None:
     """`name` is where to start, or for a new file the name to suggest, with its ending."""
     dialog = QFileDialog(parent.window(), title, "" if wanted == "new file" else name, kinds)
+    theme().dress(dialog)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     if wanted == "new file":
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
