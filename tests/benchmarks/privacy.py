@@ -21,10 +21,9 @@ import numpy as np
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.jobs.audit_membership import audit_membership
-from peerward_agent.jobs.first_model import make_first_model
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.predict import predict
-from peerward_agent.jobs.requests import MakeFirstModel, TrainRound
+from peerward_agent.jobs.requests import TrainRound
 from peerward_agent.jobs.train import study_network, train_round
 from peerward_agent.learning.privacy.accounting import mechanisms_of, price_of
 from peerward_agent.progress import silent
@@ -34,9 +33,9 @@ from peerward_protocol.codecs import FLOAT
 from peerward_protocol.identity import Identity
 from peerward_protocol.mixing import mix, model_id
 from peerward_protocol.noise import Noise, count_epsilon, noised_count
-from peerward_protocol.plan import Plan
 from peerward_protocol.records import Update, sign
 from peerward_protocol.settings import StudySettings
+from tests.agent.learning.studies import plan_of
 
 CLASSES = ["normal", "bacterial", "viral"]
 EPSILONS = 0.5, 1, 3, 8, 20
@@ -58,16 +57,8 @@ def read(data, table, out, split=None):
 
 def federate(settings, sites, folder):
     """The final model. Masks are left out: the sum is the same with them."""
-    first = make_first_model(MakeFirstModel(settings, folder), silent)
     keys = [Identity(secrets.token_bytes(32)) for _ in sites]
-    plan = Plan(
-        settings=settings,
-        sites=[key.site for key in keys],
-        layout=first.layout,
-        first_model=first.model,
-        fixed=first.fixed,
-        nonce="0" * 64,
-    )
+    plan = plan_of(settings, folder, [key.site for key in keys])
     noises, prices, draw = [], {}, secrets.SystemRandom().random
     for at, cases in enumerate(sites):
         (folder / f"cases-{at}").write_bytes(cases.to_bytes())
@@ -77,7 +68,7 @@ def federate(settings, sites, folder):
             count = noised_count(settings.privacy, patients, (1 - draw(), 1 - draw()))
             prices[count] = prices.get(count) or price_of(settings, count)
             noises[at] = Noise(prices[count].multiplier, count, len(sites), True)
-    base, fixed = first.model, folder / first.fixed.id
+    base, fixed = plan.first_model, folder / plan.fixed.id
     for number in range(1, settings.training.rounds + 1):
         updates = []
         for at, (key, noise) in enumerate(zip(keys, noises, strict=True)):

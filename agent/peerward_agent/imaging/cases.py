@@ -104,15 +104,16 @@ class Cases(Sequence[Case]):
     def _map(self, case: Case) -> NDArray[np.uint8]:
         """A cache that was deleted and has grown again holds other images in the same rows."""
         known, end = self._maps.get(case.pixel_file), case.row + case.slices
-        path, size = Path(case.pixel_file), self.image_size
         if known is None or len(known) < end:
+            path, size = Path(case.pixel_file), self.image_size
             rows = path.stat().st_size // size**2 if path.exists() else 0
             if rows >= end:
                 known = np.asarray(np.memmap(path, np.uint8, "r", shape=(rows, size, size)))
                 self._maps[case.pixel_file] = known
         if known is None or len(known) < end or case.digest not in ("", digest_of(known[case.row])):
+            folder = Path(case.pixel_file).parent
             raise PeerwardError(
-                f"The prepared images in {path.parent} were deleted. Give the data again."
+                f"The prepared images in {folder} were deleted. Give the data again."
             )
         return known
 

@@ -124,9 +124,7 @@ def train_on(network: Network, settings: StudySettings, cases: Cases, progress: 
     training = settings.training.model_copy(update={"proximal": 0.0})
     alone = settings.model_copy(update={"training": training})
     if (centring := network.centring) and network.frozen and not centring.running_mean.any():
-        features = Features(network, cases, find_hardware())
-        for done in features.compute():
-            progress("Computing features", done, len(cases))
+        features = Features(network, cases, find_hardware()).complete(progress)
         centring.running_mean.copy_(centring.directions(torch.tensor(features.values)).mean(0))
     train(network, cases, alone, range(1, training.rounds + 1), find_hardware(), progress)
 

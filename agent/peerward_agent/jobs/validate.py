@@ -1,14 +1,12 @@
 """A round as the validation patients see it: the base's scores, and whether training helped."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.predict import NoAnswerError, predict
 from peerward_agent.jobs.score_requests import RoundDone, RunRound
 from peerward_agent.jobs.train import study_network, train_round
-from peerward_agent.progress import Progress, TimeUp
+from peerward_agent.progress import Progress, unhurried
 from peerward_agent.report import odds
 from peerward_agent.report.predictions import Predictions
 from peerward_protocol.codecs import FLOAT
@@ -24,22 +22,19 @@ def run_round(request: RunRound, progress: Progress) -> RoundDone:
     from peerward_agent.jobs.audit_membership import audit_membership
     from peerward_agent.report.sharing import summarise_validation
 
-    def unhurried(step: str, done: int, total: int) -> None:
-        with suppress(TimeUp):
-            progress("Validating", done, total)
-
+    validating = unhurried(lambda _, done, total: progress("Validating", done, total))
     network = study_network(settings, job.fixed)
     network.load_vector(np.fromfile(job.base, FLOAT))
     try:
-        before = predict(network, cases, settings.multi_label, unhurried)
-        attack = audit_membership(network, everyone.part("train"), before, unhurried)
+        before = predict(network, cases, settings.multi_label, validating)
+        attack = audit_membership(network, everyone.part("train"), before, validating)
     except NoAnswerError:
         if not settings.privacy.private:
             raise
         return RoundDone(train_round(job, progress), None, True)  # to fail would tell of the data
     trained, worth_sending = train_round(job, progress), True
     if settings.exchange.only_if_improved:  # training has left its weights in the network
-        after = predict(network, cases, settings.multi_label, unhurried)
+        after = predict(network, cases, settings.multi_label, validating)
         worth_sending = _even_loss(after) < _even_loss(before)
     validation = summarise_validation(before, job.minimum_patients)
     return RoundDone(trained, validation, worth_sending, attack)

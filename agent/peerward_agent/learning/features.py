@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from peerward_agent.imaging.cases import Cases
 from peerward_agent.learning import batches
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
+from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
 
 BATCH = 32
@@ -55,6 +57,13 @@ class Features:
                 self.ready[part] = True
                 self._store(part.tolist())
                 yield int(self.ready.sum())
+
+    def complete(
+        self, progress: Progress, thrift: int = 1, step: str = "Computing features"
+    ) -> Self:
+        for done in self.compute(thrift):
+            progress(step, done, len(self.cases))
+        return self
 
     def _store(self, done: list[int]) -> None:
         for cache, indices in self._caches(done):

@@ -18,9 +18,7 @@ def probabilities(
     network: Network, cases: Cases, multi_label: bool, hardware: Hardware, progress: Progress
 ) -> NDArray[np.float32]:
     network.module.eval()
-    features = Features(network, cases, hardware)
-    for done in features.compute():
-        progress("Predicting", done, len(cases))
+    features = Features(network, cases, hardware).complete(progress, step="Predicting")
     logits = network.classify(batches.to_device(features.values, hardware.device))
     return as_probabilities(logits, multi_label).cpu().numpy()
 

@@ -10,8 +10,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.jobs.first_model import first_network, make_first_model
-from peerward_agent.jobs.requests import MakeFirstModel, TrainRound
+from peerward_agent.jobs.first_model import first_network
+from peerward_agent.jobs.requests import TrainRound
 from peerward_agent.jobs.train import train_apart, train_round
 from peerward_agent.learning.features import Features
 from peerward_agent.learning.head import RunningNorm
@@ -24,8 +24,7 @@ from peerward_agent.progress import TimeUp, silent
 from peerward_protocol import codecs
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.exchange_settings import ExchangeSettings
-from peerward_protocol.plan import Plan
-from tests.agent.learning.studies import PLAIN, study
+from tests.agent.learning.studies import PLAIN, plan_of, study
 
 DEEP_HEAD = {"batch_norm": "both", "hidden": 11, "dropout": 0.1, "scaling": "min-max"}
 TEXTURE = {"reads": "texture", "batch_norm": "running"}
@@ -230,19 +229,11 @@ def rounds(cases, cases_file, tmp_path):
     def rounds(compression, **options):
         exchange = ExchangeSettings(compression=compression)
         settings = study(**options).model_copy(update={"exchange": exchange})
-        first = make_first_model(MakeFirstModel(settings, tmp_path), silent)
-        plan = Plan(
-            settings=settings,
-            sites=("a" * 64, "b" * 64),
-            layout=first.layout,
-            first_model=first.model,
-            fixed=first.fixed,
-            nonce="0" * 64,
-        )
+        plan = plan_of(settings, tmp_path)
         deltas, residuals = [], [None]
         for number in 1, 2:
             (folder := next(folders)).mkdir()
-            files = tmp_path / first.fixed.id, tmp_path / first.model, residuals[-1], cases_file
+            files = tmp_path / plan.fixed.id, tmp_path / plan.first_model, residuals[-1], cases_file
             done = train_round(TrainRound(plan, number, *files, frozenset(), 10, folder), silent)
             assert done.samples == len(cases.part("train"))
             sent = codecs.decode(plan.layout, (folder / "delta").read_bytes())

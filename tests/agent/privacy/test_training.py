@@ -6,8 +6,8 @@ import torch
 from scipy import stats
 
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.jobs.first_model import first_network, make_first_model
-from peerward_agent.jobs.requests import MakeFirstModel, TrainRound
+from peerward_agent.jobs.first_model import first_network
+from peerward_agent.jobs.requests import TrainRound
 from peerward_agent.jobs.train import train_round
 from peerward_agent.learning import batches
 from peerward_agent.learning.privacy import gradients, patient_level, site_level, summary
@@ -16,8 +16,8 @@ from peerward_agent.learning.privacy.randomness import noised
 from peerward_agent.progress import TimeUp, silent
 from peerward_protocol import codecs
 from peerward_protocol.noise import Noise, noise_makers, summary_multiplier
-from peerward_protocol.plan import Layout, Plan, Tensor
-from tests.agent.learning.studies import PLAIN
+from peerward_protocol.plan import Layout, Tensor
+from tests.agent.learning.studies import PLAIN, plan_of
 from tests.agent.privacy.private import private
 
 CLIP = 0.01
@@ -152,16 +152,8 @@ def test_no_patient_moves_the_summary_by_more_than_one(task, cases, monkeypatch)
 
 
 def one_round(settings, cases_file, folder, noise):
-    first = make_first_model(MakeFirstModel(settings, folder), silent)
-    plan = Plan(
-        settings=settings,
-        sites=("a" * 64, "b" * 64),
-        layout=first.layout,
-        first_model=first.model,
-        fixed=first.fixed,
-        nonce="0" * 64,
-    )
-    paths = folder / first.fixed.id, folder / first.model, None, cases_file
+    plan = plan_of(settings, folder)
+    paths = folder / plan.fixed.id, folder / plan.first_model, None, cases_file
     done = train_round(TrainRound(plan, 1, *paths, frozenset(), 2, folder, noise), silent)
     delta = codecs.decode(plan.layout, (folder / "delta").read_bytes())
     whole = np.zeros(plan.layout.size, np.float32)

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from peerward_agent.learning.network import Network
 from peerward_agent.learning.optimiser import Optimiser
 from peerward_agent.learning.privacy import gradients, summary
 from peerward_agent.learning.privacy.randomness import noised, uniform
-from peerward_agent.progress import Progress, TimeUp
+from peerward_agent.progress import Progress, unhurried
 from peerward_protocol.noise import Noise, sampling, summary_multiplier
 
 CLIP = 1.0
@@ -49,9 +48,7 @@ class PrivateSteps:
         self.features = None
         self._examples: ImageExamples | FeatureExamples
         if network.frozen:
-            features = Features(network, cases, hardware)
-            for done in features.compute(thrift):
-                progress("Computing features", done, len(cases))
+            features = Features(network, cases, hardware).complete(progress, thrift)
             self.features = features.values
             self._examples = FeatureExamples(network, features, hardware.device, False, rng)
         else:
@@ -101,12 +98,8 @@ def train_privately(
     kept: Path | None = None,
 ) -> None:
     """One round. It never hurries, since where it stopped would depend on the patients."""
-
-    def unhurried(step: str, done: int, total: int) -> None:
-        with suppress(TimeUp):
-            progress(step, done, total)
-
-    settings, steps = network.settings, PrivateSteps(network, cases, hardware, unhurried, thrift)
+    progress = unhurried(progress)
+    settings, steps = network.settings, PrivateSteps(network, cases, hardware, progress, thrift)
     drawn, optimiser = sampling(settings, noise.patients), steps.optimiser
     if noise.first and not network.class_mix.any():
         multiplier = summary_multiplier(settings, noise.patients, noise.multiplier)
@@ -128,5 +121,5 @@ def train_privately(
             (number - 1) * drawn.steps + taken, settings.training.rounds * drawn.steps
         )
         optimiser.adam.step()
-        unhurried("Training", taken, drawn.steps)
+        progress("Training", taken, drawn.steps)
     optimiser.adam.zero_grad()
