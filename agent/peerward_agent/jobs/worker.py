@@ -33,6 +33,8 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # standard output is for a command's result alone
     collect_garbage_seldom()
+    # Waiting threads would spin thirty times as long, and so starve each other on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 

@@ -19,8 +19,6 @@ from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
 
 BATCH = 32
-CPU_PIXELS = 8 * 224**2
-"""A processor is a fifth faster on batches whose activations stay in its cache."""
 
 
 class Features:
@@ -46,9 +44,7 @@ class Features:
         if not len(missing):
             return
         self._network.module.eval()
-        size = BATCH
-        if self._hardware.device.type == "cpu":
-            size = min(BATCH, max(4, CPU_PIXELS // self.cases.image_size**2))
+        size = self._hardware.batch_size(self.cases.image_size)
         for batch in np.array_split(missing, math.ceil(len(missing) / size)):
             for part in batches.passes(self.cases, batch, thrift):
                 images, slices = batches.load(self.cases, part, self._hardware.device)

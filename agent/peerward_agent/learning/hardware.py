@@ -7,6 +7,10 @@ from functools import cache
 
 import torch
 
+BATCH = 32
+CPU_PIXELS = 8 * 224**2
+"""A processor is a fifth faster on batches whose activations stay in its cache."""
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -16,6 +20,12 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    def batch_size(self, image_size: int) -> int:
+        """How many images to take at once, where the result does not depend on it."""
+        if self.device.type != "cpu":
+            return BATCH
+        return min(BATCH, max(4, CPU_PIXELS // image_size**2))
 
 
 @cache
