@@ -9,8 +9,7 @@ from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.window_requests import EstimateTime
 from peerward_agent.learning.examples import ImageExamples
-from peerward_agent.learning.features import CPU_PIXELS
-from peerward_agent.learning.hardware import find_hardware
+from peerward_agent.learning.hardware import CPU_PIXELS, find_hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 
