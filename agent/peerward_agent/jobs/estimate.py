@@ -9,7 +9,7 @@ from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.window_requests import EstimateTime
 from peerward_agent.learning.examples import ImageExamples
-from peerward_agent.learning.hardware import CPU_PIXELS, find_hardware
+from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 
@@ -26,9 +26,8 @@ def estimate_time(job: EstimateTime, progress: Progress) -> float:
     network.to(hardware.device)
     network.start_training()
     examples = ImageExamples(network, cases, hardware, 1, np.random.default_rng(0))
-    size = min(len(cases), settings.training.batch_size)
-    if hardware.device.type == "cpu":
-        size = min(size, max(2, CPU_PIXELS // (cases[0].slices * cases.image_size**2)))
+    quickest = max(2, hardware.batch_size(cases.image_size) // cases[0].slices)
+    size = min(len(cases), settings.training.batch_size, quickest)
 
     def step() -> float:
         began = time.perf_counter()

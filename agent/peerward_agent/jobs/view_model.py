@@ -1,6 +1,5 @@
 """A model that stays loaded for the viewer, and gives what `predict --explain` gives."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,10 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-
-# Before PyTorch loads. Its threads would spin while they wait for each other, which is many times
-# slower as soon as a study's training, or a decoder, wants one of the cores.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 from peerward_agent.imaging.cases import MASKED, Case, Cases
 from peerward_agent.imaging.decoding.decoders import all_cores
@@ -34,7 +29,6 @@ from peerward_agent.jobs.view_requests import (
 )
 from peerward_agent.learning.attention import attention
 from peerward_agent.learning.colours import COLOUR_MAPS, palette
-from peerward_agent.learning.features import BATCH
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress, silent
@@ -73,7 +67,7 @@ def load_model(job: LoadModel, progress: Progress) -> LoadedModel:
 def score_cases(job: ScoreCases, progress: Progress) -> list[Verdict]:
     about, network = _open(job.model.path, job.model.stamp)
     verdicts = []
-    for batch in one_turn(job.cases, 1, 8 if find_hardware().device.type == "cpu" else BATCH):
+    for batch in one_turn(job.cases, 1, find_hardware().batch_size(job.model.rendering.size)):
         cases = _unlabelled(batch, job.model)
         raw = predict(network, cases, job.model.multi_label, silent, exact=True)
         found = about.calibration.apply(raw)
