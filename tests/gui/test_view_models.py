@@ -1,6 +1,8 @@
 import random
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from peerward_agent.cli.founding import create_site
 from peerward_agent.control import requests
@@ -11,6 +13,7 @@ from peerward_agent.jobs.survey import check_data, list_columns
 from peerward_agent.jobs.window_requests import CheckData, ListColumns
 from peerward_agent.progress import silent
 from peerward_agent.recipes import recipe_names, with_recipe
+from peerward_agent.study_file import settings_of
 from peerward_gui.monitor import readout
 from peerward_gui.monitor.curves import STILL_CHANGING, Curves
 from peerward_gui.peers.network import Network
@@ -92,6 +95,30 @@ def test_the_form_reads_every_kind_of_key():
 def test_the_form_names_the_field_that_is_wrong(typed, said):
     with pytest.raises(InputError, match=said):
         draft.settings_from(draft.texts_of_recipe("standard") | QUESTION | typed)
+
+
+def test_a_level_of_privacy_gives_the_plan_that_a_study_file_would(tmp_path):
+    asked = {"name": "lungs", "classes": ["a", "b"], "training": {"rounds": 7}}
+    typed = {"name": "lungs", "classes": "a, b", "training.rounds": "7"}
+    texts = draft.with_level(
+        draft.texts_of_recipe("standard") | typed | {"privacy.level": "patient"}
+    )
+    private = draft.settings_from(texts)
+    assert private == settings_of(asked | {"privacy": {"level": "patient"}}, tmp_path / "s")
+    assert (private.recipe, private.data.stratify) == ("private", False)
+    back = draft.with_level(texts | {"privacy.level": ""})
+    assert draft.settings_from(back) == settings_of(asked, tmp_path / "s")
+
+
+names = st.text(' ,"ab', min_size=1, max_size=6).filter(lambda name: name == name.strip())
+
+
+@hypothesis.settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@hypothesis.given(st.lists(names, min_size=2, max_size=3, unique=True))
+@hypothesis.example(["effusion, left", "effusion, right"])
+def test_a_study_file_s_classes_come_through_the_form_unchanged(classes):
+    settings = StudySettings(name="lungs", classes=classes)
+    assert draft.settings_from(draft.texts_of(settings.model_dump())) == settings
 
 
 def test_a_private_study_shows_no_true_count():

@@ -1,5 +1,6 @@
 """A study file as a form: each key's text, and the way back to settings."""
 
+import csv
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -90,7 +91,7 @@ def with_level(texts: Mapping[str, str]) -> dict[str, str]:
 def texts_of(table: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         if isinstance(value, list | tuple):
-            return ", ".join(map(text, value))
+            return ", ".join(_quoted(text(part)) for part in value)
         return (
             "" if value is None else (YES if value else NO) if type(value) is bool else str(value)
         )
@@ -116,6 +117,10 @@ def settings_from(texts: Mapping[str, str]) -> StudySettings:
         raise InputError(dotted) from error
 
 
+def _quoted(part: str) -> str:
+    return '"{}"'.format(part.replace('"', '""')) if {",", '"'} & set(part) else part
+
+
 def _called(path: str) -> str:
     return f'"{KEYS[path].name}"' if path in KEYS else path
 
@@ -127,6 +132,7 @@ def _value(key: Key, text: str) -> Any:
         raise InputError(f'Fill in "{key.name}".')
     if bool in key.kinds and text.lower() in (YES, NO):
         return text.lower() == YES
-    return (
-        [part.strip() for part in text.split(",") if part.strip()] if tuple in key.kinds else text
-    )
+    if tuple not in key.kinds:
+        return text
+    [parts] = csv.reader([text], skipinitialspace=True)
+    return [part.strip() for part in parts if part.strip()]
