@@ -9,7 +9,7 @@ from peerward_agent.data_sets import DataSets, read_data_sets
 from peerward_gui.background import Task, ask, in_background
 from peerward_gui.keeper import Keeper
 
-POLL_MS, SEEK_MS = 1000, 150
+POLL_MS, SEEK_MS, UNWATCHED_MS = 1000, 150, 10_000
 
 State = Literal["connecting", "connected", "stopped", "failed"]
 
@@ -30,6 +30,8 @@ class SiteLink(QObject):
         """Empty until the daemon has answered, and then the last answer."""
         self.data_sets: DataSets = {}
         self.study: str | None = None
+        self.watched = True
+        """False while the window is minimised. It then asks only to keep the daemon running."""
         self._poll: Task | None = None
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self.poll)
@@ -61,6 +63,11 @@ class SiteLink(QObject):
             self._timer.stop()
             self._poll = in_background(self, lambda _: self.keeper.status(), self._hear, self._fail)
 
+    def watch(self, watched: bool) -> None:
+        was, self.watched = self.watched, watched
+        if watched and not was and self._timer.isActive():
+            self.poll()
+
     def start_site(self) -> None:
         self.keeper.wanted, self.state = True, "connecting"
         self.changed.emit()
@@ -87,5 +94,6 @@ class SiteLink(QObject):
 
     def _go_on(self) -> None:
         self._poll = None
-        self._timer.start(SEEK_MS if self.state == "connecting" else POLL_MS)
+        usual = POLL_MS if self.watched else UNWATCHED_MS
+        self._timer.start(SEEK_MS if self.state == "connecting" else usual)
         self.changed.emit()

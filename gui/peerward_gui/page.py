@@ -1,11 +1,14 @@
 """What every screen is: a title, its actions, and a body that mirrors the site's status."""
 
+from collections.abc import Callable
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from peerward_gui.link import SiteLink
 from peerward_gui.theme.tokens import LARGE, PAGE
 from peerward_gui.widgets.activity import Activity
+from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.layout import Item, column, row
 from peerward_gui.widgets.text import Elided
 
@@ -28,7 +31,7 @@ class LivePage(QWidget):
         self._refresh_if_shown()
 
     def _refresh_if_shown(self) -> None:
-        if self.isVisible() and self.link.status:
+        if self.isVisible() and self.link.watched and self.link.status:
             self.refresh()
 
 
@@ -41,3 +44,10 @@ class Page(LivePage):
         self.body = column(self.header, self.activity, gap=LARGE)
         self.body.setContentsMargins(PAGE, LARGE, PAGE, PAGE)
         self.setLayout(self.body)
+
+    def add_way_back(self, go_back: Callable[[], object]) -> Button:
+        back = Button("", go_back, "quiet", "back")
+        back.setAccessibleName("Back")
+        back.setShortcut("Alt+Left")
+        self.header.insertWidget(0, back)
+        return back

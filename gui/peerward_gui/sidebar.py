@@ -30,7 +30,7 @@ class Sidebar(QFrame):
         self.badge = Label(role="pill")
         self.buttons["studies"].setLayout(row(None, self.badge, margin=TIGHT + 2))
         self.site, self.state = Elided(role="strong"), Elided(role="caption")
-        self.power = Button(" Stop this site", self._switch, "sidebar", "power")
+        self.power = Button(" Stop this site", self._stop, "sidebar", "power")
         self.appearance = Button(" Appearance", self._offer_themes, "sidebar", "theme")
         self.themes = self._themes()
         brand = row(Picture("logo", 28), (Label("Peerward", "heading"), 1))
@@ -81,7 +81,7 @@ class Sidebar(QFrame):
         self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.badge.setVisible(waiting > 0)
 
-    def _switch(self) -> None:
+    def _stop(self) -> None:
         text = (
             "This site goes offline and stops training. The others go on if enough of them"
             " remain, and it catches up when you start it again."

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from PySide6.QtCore import QSettings, QSize, Qt, QTimer
+from PySide6.QtCore import QEvent, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
@@ -40,7 +40,8 @@ class Window(QMainWindow):
         self._waiting = EmptyState("logo", "", "")
         self._stack.addWidget(self._waiting)
         self.start = Button("Start", link.start_site)
-        self.banner, self._fault = Banner(self.start), Banner()
+        self.banner = Banner(self.start)
+        self._fault = Banner(Button("Dismiss", lambda: self._complain("")))
         self._notices = panel(column(self.banner, self._fault))
         self._notices.setContentsMargins(PAGE, LARGE, PAGE, 0)
         self._notices.hide()
@@ -70,6 +71,11 @@ class Window(QMainWindow):
     @property
     def page(self) -> QWidget | None:
         return self._stack.currentWidget()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.WindowStateChange:
+            self.link.watch(not self.isMinimized())
+        super().changeEvent(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self._settings.setValue("window/geometry", self.saveGeometry())
@@ -146,7 +152,7 @@ class Window(QMainWindow):
 
     def _complain(self, text: str) -> None:
         self._fault.say(text)
-        self._notices.show()
+        self._mirror()
 
 
 def _take_a_copy(event: QDropEvent) -> None:

@@ -14,7 +14,6 @@ from peerward_gui.widgets.layout import Card, add, column, empty, row
 from peerward_gui.widgets.table import Table
 from peerward_gui.widgets.text import Label
 
-_MOST_ROWS = 8
 _TONES: dict[str, Tone] = {"errors": "danger", "warnings": "warning"}
 
 
@@ -56,7 +55,7 @@ class FindingsView(QWidget):
         )
         self.notes = column()
         self.classes = Table("Classes", [Column("Class"), Column("Images")], whole=True)
-        self.skipped = Table("Left out", [Column("Image"), Column("Why")])
+        self.skipped = Table("Left out", [Column("Image"), Column("Why")], most_rows=8)
         self._skipped, self.sheet = Card("Left out", self.skipped), ContactSheet()
         seen = "A sample of each class, exactly as the model will see it. Do they look right?"
         self._sheet = Card("Contact sheet", Label(seen, "caption", wrap=True), self.sheet)
@@ -81,7 +80,6 @@ class FindingsView(QWidget):
             {n: [Cell(n), Cell(f"{c:,}", bar=c / most)] for n, c in found["classes"].items()}
         )
         self.skipped.fill(found["skipped_rows"])
-        self.skipped.setFixedHeight(30 + 36 * min(len(skipped), _MOST_ROWS))
         self._skipped.setVisible(bool(skipped))
         self._sheet.setVisible(found["images"] > 0)
         self.sheet.take(sheet)

@@ -15,6 +15,7 @@ from peerward_gui.widgets.layout import Card, column, empty, grid, panel
 from peerward_gui.widgets.text import Elided, Label
 
 _USUAL = {"image": "Image", "accession": "Accession number", "patient": "Patient", "label": "Label"}
+_WITHOUT_STUDY = "Merge words that mean the same. Choose a study above to match its classes."
 _SPELT = {"sop_uid": "SOP instance UID", "series_uid": "Series UID", "study_uid": "Study UID"}
 
 
@@ -85,9 +86,6 @@ class Matching(QWidget):
         if (chosen := self.words[word].value) is not None:
             self.labels[word] = chosen
         self.labels_changed.emit()
-
-
-_WITHOUT_STUDY = "Merge words that mean the same. Choose a study above to match its classes."
 
 
 def _add(rows: QGridLayout, name: str, count: str, choices: Choices) -> None:

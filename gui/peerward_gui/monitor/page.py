@@ -50,12 +50,12 @@ class MonitorPage(Page):
         charts = column(*((chart, 1) for chart in self.charts.values()), gap=LARGE)
         figures = row(*((figure, 1) for figure in self.figures.values()), gap=LARGE)
         below = row((charts, 4), (sites, 3), gap=LARGE)
-        self._content = panel(column(self.warnings, figures, (below, 1), gap=LARGE))
+        self._content = panel(column(figures, (below, 1), gap=LARGE))
         text = "Once this site has approved a study, you can follow its rounds here."
         studies = Button("Go to Studies", lambda: link.go("studies"))
         self._empty = EmptyState("monitor", "No study to follow", text, studies)
         self._blank = panel(column())
-        add(self.body, (self._content, 1), (self._empty, 1), (self._blank, 1))
+        add(self.body, self.warnings, (self._content, 1), (self._empty, 1), (self._blank, 1))
         self.sites.chosen.connect(self._draw)
 
     def refresh(self) -> None:
@@ -63,6 +63,7 @@ class MonitorPage(Page):
         if study and study["id"] != self._curves.study:
             self._curves, self._study = Curves(study["id"]), {}
             self.sites.fill({})
+            self.warnings.clear()
             if self._asking:
                 self._asking.cancel()
             self._asking = None
@@ -84,12 +85,12 @@ class MonitorPage(Page):
 
     def _mirror(self, study: dict[str, Any]) -> None:
         first, self._study, self._asking = not self._study, study, None
-        self.pill.say(*standing(study))
+        word, tone = standing(study)
+        self.pill.say(word, tone)
         paused = study["closure"] == "paused"
         self.pause.say(*(("Resume", "play") if paused else ("Pause", "pause")))
         self.pause.setVisible(study["state"] != "done" and (paused or not study["closure"]))
         self.results.setVisible(study["state"] == "done")
-        tone = standing(study)[1]
         self.warnings.say(
             "\n".join(readout.warnings(study)), tone if tone == "danger" else "warning"
         )

@@ -19,8 +19,6 @@ from peerward_gui.widgets.layout import Card, add, column, empty, row
 from peerward_gui.widgets.table import Table
 from peerward_gui.widgets.text import Label
 
-_MOST_ROWS = 4
-
 
 class ArchiveCard(Card):
     def __init__(
@@ -29,13 +27,12 @@ class ArchiveCard(Card):
         super().__init__("Archives")
         self._workers, self._reload = workers, reload
         self.archives: Archives = {}
-        self.table, self._facts = Table("Archives", COLUMNS), Label(role="muted", wrap=True)
+        self.table = Table("Archives", COLUMNS, most_rows=4)
+        self._facts = Label(role="muted", wrap=True)
         self.test = Button("Test…", lambda: TrialDialog(self, workers, self.file))
         self.change = Button("Change…", lambda: change(self.archives[self.file]))
-        self.remove, self.activity = (
-            Button("Remove…", self._remove, "danger"),
-            Activity(workers.home),
-        )
+        self.remove = Button("Remove…", self._remove, "danger")
+        self.activity = Activity(workers.home)
         buttons = row(self.test, self.change, None, self.remove)
         add(self.body, self.table, self._facts, buttons, self.activity)
         self.file = ""
@@ -46,7 +43,6 @@ class ArchiveCard(Card):
         self.file = next((f for f in (chosen, self.file, *archives) if f and f in archives), "")
         wanted = self.file
         self.table.fill(archive_rows(archives))
-        self.table.setFixedHeight(30 + 36 * min(len(archives), _MOST_ROWS))
         self.table.choose(wanted)
         self._mirror()
 

@@ -12,7 +12,7 @@ from peerward_gui.page import Page
 from peerward_gui.theme.tokens import LARGE
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.fields import Choices, PathField, field
-from peerward_gui.widgets.layout import Card, add, column, grid, panel, scrolling
+from peerward_gui.widgets.layout import Card, add, column, grid, keep_room, panel, scrolling
 
 _WAYS = {"C-GET": "DICOM, by C-GET", "C-MOVE": "DICOM, by C-MOVE", "DICOMweb": "DICOMweb"}
 _SIGN_IN = {"": "Not needed", "user": "User and password", "token": "Token"}
@@ -62,10 +62,8 @@ class ArchiveForm(Page):
             "way": field("Retrieves by", self.way),
             "sign_in": field("Sign-in", self.sign_in),
         }
-        for key in "url", "user", "secret":  # or the columns beside them would shift
-            policy = self._fields[key].sizePolicy()
-            policy.setRetainSizeWhenHidden(True)
-            self._fields[key].setSizePolicy(policy)
+        for key in "url", "user", "secret":
+            keep_room(self._fields[key])
         self._dimse = panel(self._grid("host", "port", "called", "ae_title", "listen", "senders"))
         self._certificates = panel(self._grid(*_FILES))
         signing = self._grid("sign_in", "user", "secret")

@@ -1,12 +1,10 @@
 """What to search for: a model, a kind of exam and some days."""
 
 from collections.abc import Callable
-from datetime import date
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QDate, Qt, Signal
-from PySide6.QtWidgets import QDateEdit
 
 from peerward_agent.jobs.pacs_requests import ListClasses
 from peerward_gui.pacs.found import Query
@@ -17,7 +15,7 @@ from peerward_gui.viewer.workers import Workers
 from peerward_gui.widgets.activity import Activity
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.dialogs import choose_path
-from peerward_gui.widgets.fields import Choices, field
+from peerward_gui.widgets.fields import Choices, Day, field
 from peerward_gui.widgets.layout import Card, add, row
 
 _MODALITIES = {"CR": "Radiographs", "CT": "CT"}
@@ -34,10 +32,8 @@ class SearchCard(Card):
         self.model, self.finding, self.modality = Choices(), Choices(), Choices(_MODALITIES)
         self.browse, self.activity = Button("From a file…", self._browse), Activity(workers.home)
         today = QDate.currentDate()
-        self.first, self.last = QDateEdit(today.addMonths(-1)), QDateEdit(today)
+        self.first, self.last = Day(today.addMonths(-1)), Day(today)
         for day in self.first, self.last:
-            day.setCalendarPopup(True)
-            day.setDisplayFormat("yyyy-MM-dd")
             day.dateChanged.connect(self.changed)
         self.go = Button("Search", start, "primary")
         model = row((field("Model", self.model), 1), self.browse)
@@ -61,7 +57,7 @@ class SearchCard(Card):
     def query(self, pacs: str) -> Query | None:
         if self.model.value is None:
             return None
-        first, last = (date(*edit.date().getDate()) for edit in (self.first, self.last))
+        first, last = self.first.value, self.last.value
         source, finding = self.model.value, self.finding.value
         return Query(Path(pacs), source, first, last, self.modality.value, finding)
 

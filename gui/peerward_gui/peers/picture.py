@@ -3,16 +3,28 @@
 import math
 import re
 import time
+from functools import cache
 
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QFont, QHideEvent, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QLineF, QPointF, QRectF, QSize, Qt, QTimer, Signal
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QHideEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPixmap,
+)
 from PySide6.QtWidgets import QWidget
 
 from peerward_gui.peers.network import MOVING, TONES, Peer
 from peerward_gui.theme.current import theme
 
-_FRAME_MS = 50
+_FRAME_MS = 66
 _CROWD = 10
+_OWN_RADIUS = 30
+_DOT_MIDDLE = QPointF(5, 5)
 _STROKES = {
     "online": Qt.PenStyle.SolidLine,
     "relayed": Qt.PenStyle.DashLine,
@@ -29,6 +41,8 @@ class NetworkPicture(QWidget):
         self.setMinimumSize(260, 260)
         self._name, self._peers = "", dict[str, Peer]()
         self._selected: str | None = None
+        self._still, self._still_of = QPixmap(), object()
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._frames = QTimer(self, interval=_FRAME_MS)
         self._frames.timeout.connect(self.update)
 
@@ -48,24 +62,39 @@ class NetworkPicture(QWidget):
                 self.picked.emit(key)
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        """Only the dots are drawn for each frame, as this runs for as long as a study does."""
+        colours, middle, ratio = theme().colours, self._middle, self.devicePixelRatioF()
+        peers = [(peer.name, peer.reach, peer.said["relays"]) for peer in self._peers.values()]
+        shown = self._name, peers, self._selected, colours, self.size(), ratio
+        if shown != self._still_of:
+            self._still, self._still_of = self._paint_still(), shown
+        with QPainter(self) as painter:
+            painter.drawPixmap(0, 0, self._still)
+            for key, place in self._places().items():
+                link, peer = QLineF(middle, place), self._peers[key]
+                start = link.pointAt(_OWN_RADIUS / link.length())
+                end = link.pointAt(1 - self._radius / link.length())
+                _flow(painter, QLineF(start, end), peer.sending, _dot(colours.accent, ratio))
+                _flow(painter, QLineF(end, start), peer.receiving, _dot(colours.good, ratio))
+
+    def _paint_still(self) -> QPixmap:
         colours, places, middle = theme().colours, self._places(), self._middle
         by_name = {peer.name: places[key] for key, peer in self._peers.items()}
-        with QPainter(self) as painter:
+        still = _blank(self.size(), self.devicePixelRatioF(), colours.surface)
+        with QPainter(still) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for key, peer in self._peers.items():
                 start = next((by_name[r] for r in peer.said["relays"] if r in by_name), middle)
                 ink = colours.outline if peer.reach != "relayed" else colours.accent
                 painter.setPen(QPen(QColor(ink), 1.5, _STROKES[peer.reach]))
                 painter.drawLine(start, places[key])
-                _flow(painter, QLineF(middle, places[key]), peer.sending, colours.accent)
-                _flow(painter, QLineF(places[key], middle), peer.receiving, colours.good)
             for key, peer in self._peers.items():
                 tone = TONES[peer.reach]
                 if key == self._selected:
                     _disc(painter, places[key], self._radius + 5, colours.surface, colours.accent)
-                fill = getattr(colours, f"{tone}_soft", colours.sunken)
-                self._node(painter, places[key], peer.name, fill, colours.of(tone))
+                self._node(painter, places[key], peer.name, colours.behind(tone), colours.of(tone))
             self._node(painter, middle, self._name, colours.accent, colours.on_accent, "This site")
+        return still
 
     @property
     def _radius(self) -> float:
@@ -91,7 +120,7 @@ class NetworkPicture(QWidget):
         self, painter: QPainter, at: QPointF, name: str, fill: str, ink: str, caption: str = ""
     ) -> None:
         colours, font, crowded = theme().colours, QFont(self.font()), len(self._peers) >= _CROWD
-        radius = 30 if caption else self._radius
+        radius = _OWN_RADIUS if caption else self._radius
         _disc(painter, at, radius, fill, fill if caption else ink)
         if radius < 12:
             return
@@ -117,11 +146,28 @@ class NetworkPicture(QWidget):
         painter.drawText(label, Qt.AlignmentFlag.AlignCenter, text)
 
 
-def _flow(painter: QPainter, line: QLineF, rate: float, colour: str) -> None:
+def _flow(painter: QPainter, line: QLineF, rate: float, dot: QPixmap) -> None:
     """More dots for more bytes."""
     dots = min(6, 2 + int(math.log10(rate / MOVING))) if rate >= MOVING else 0
-    for dot in range(dots):
-        _disc(painter, line.pointAt((time.monotonic() / 2 + dot / dots) % 1), 3, colour, colour)
+    for number in range(dots):
+        at = line.pointAt((time.monotonic() / 2 + number / dots) % 1)
+        painter.drawPixmap(at - _DOT_MIDDLE, dot)
+
+
+@cache
+def _dot(colour: str, ratio: float) -> QPixmap:
+    dot = _blank(QSize(10, 10), ratio, "transparent")
+    with QPainter(dot) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        _disc(painter, _DOT_MIDDLE, 3, colour, colour)
+    return dot
+
+
+def _blank(size: QSize, ratio: float, colour: str) -> QPixmap:
+    blank = QPixmap(size * ratio)
+    blank.setDevicePixelRatio(ratio)
+    blank.fill(QColor(colour))
+    return blank
 
 
 def _disc(painter: QPainter, at: QPointF, radius: float, fill: str, edge: str) -> None:

@@ -12,15 +12,14 @@ from peerward_gui.widgets.layout import Card, add, column, empty, row
 from peerward_gui.widgets.table import Table
 from peerward_gui.widgets.text import Label
 
-_WIDTHS = 62, 120, 0, 120, 124
-_MOST_ROWS = 8
+_COLUMNS = list(map(Column, text.AUDIT_HEADER, (62, 120, 0, 120, 124)))
 
 
 class StudyView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._summary, self._points = Label(role="strong", wrap=True), column(gap=MEDIUM)
-        self.audit = Table("Membership audit", list(map(Column, text.AUDIT_HEADER, _WIDTHS)))
+        self.audit = Table("Membership audit", _COLUMNS, most_rows=8)
         self._method = Label(role="muted", wrap=True)
         protection = Card("Protections", self._summary, self._points, None)
         audit = Card("Membership audit", self._method, self.audit, None)
@@ -42,6 +41,5 @@ class StudyView(QWidget):
                 for a, said in zip(attacks, text.audit_rows(attacks), strict=True)
             }
         )
-        self.audit.setFixedHeight(30 + 36 * min(len(attacks), _MOST_ROWS))
         self.audit.setVisible(bool(attacks))
         self._method.setText(text.AUDIT_METHOD if attacks else text.NO_AUDIT)

@@ -15,10 +15,9 @@ from PySide6.QtWidgets import (
 from peerward_agent.imaging.notes import counted
 from peerward_gui.results.readout import Square
 from peerward_gui.theme.current import theme
-from peerward_gui.widgets.table import Index
+from peerward_gui.widgets.table import ROOT, Index
 from peerward_gui.widgets.text import as_html
 
-_ROOT = QModelIndex()
 _DISPLAY = Qt.ItemDataRole.DisplayRole
 
 
@@ -27,10 +26,10 @@ class _Matrix(QAbstractTableModel):
         super().__init__(parent)
         self.down, self.across, self.squares = list[str](), list[str](), list[list[Square]]()
 
-    def rowCount(self, parent: Index = _ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return len(self.down)
 
-    def columnCount(self, parent: Index = _ROOT) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return len(self.across)
 
     def at(self, index: Index) -> Square:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QUrl
-from PySide6.QtGui import QDesktopServices
+from PySide6.QtGui import QDesktopServices, QShowEvent
 from PySide6.QtWidgets import QMenu
 
 from peerward_agent.control import requests
@@ -44,6 +44,8 @@ class ResultsPage(Page):
         self._actions = panel(row(self.export, self.report))
         super().__init__(link, "Results", "", self.picker, self._actions)
         self._study: dict[str, Any] = {}
+        self._seen: object = None
+        self._compared = False
         self.export.setMenu(menu := QMenu(self))
         for ending, name in _FORMATS.items():
             menu.addAction(name, partial(self._choose_model, ending))
@@ -65,6 +67,10 @@ class ResultsPage(Page):
         add(self.body, self.scoring, (self._content, 1), (self._empty, 1))
         self.scores.confusion.opened.connect(self._open_cases)
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self._seen = None  # a command may have excluded patients meanwhile
+        super().showEvent(event)
+
     def refresh(self) -> None:
         study = self.picker.study()
         self._actions.setVisible(study is not None)
@@ -75,16 +81,18 @@ class ResultsPage(Page):
                 "Test patients are scored once, when a study is done, so that they steer nothing."
             )
             self._say("No finished study yet", text)
-        elif (study["id"], study["model_id"]) != (
-            self._study.get("id"),
-            self._study.get("model_id"),
-        ):
-            self._study = study
+            self._study = {}
+            return
+        if any(study[key] != self._study.get(key) for key in ("id", "model_id")):
+            self._study, self._seen, self._compared = study, None, False
             self.subtitle.setText(
                 f"{study['name']}, model {study['model_id'][:12]}, on this site's test patients."
                 " For research only."
             )
             self._say("Not scored yet", "The model is run on this site's test patients, once.")
+            self.scoring.clear()
+        if self._seen != (now := study.get("sites_scored", 0)) and not self.scoring.running:
+            self._seen = now
             self.retry.hide()
             self._load(False)
 
@@ -100,6 +108,7 @@ class ResultsPage(Page):
     def _mirror(self, results: dict[str, Any]) -> None:
         test, sites = results["test"], results["sites"]
         comparison = test and test["comparison"]
+        self._compared = bool(comparison)
         self._untested.say("" if test else _UNTESTED, "neutral")
         self.scores.setVisible(bool(test))
         if test:
@@ -125,7 +134,7 @@ class ResultsPage(Page):
         )
 
     def _choose_report(self) -> None:
-        study, compare = self._study["id"], not self.models.isHidden()
+        study, compare = self._study["id"], self._compared
 
         def write(out: Path) -> None:
             request = requests.Report(study=study, out=out, compare=compare)

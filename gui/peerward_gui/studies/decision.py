@@ -1,10 +1,10 @@
 """Choose this site's part and data, see what that amounts to, and sign."""
 
-from datetime import datetime
+from datetime import datetime, time
 from typing import Any
 
 from PySide6.QtCore import QDate, Signal
-from PySide6.QtWidgets import QCheckBox, QDateEdit, QLineEdit, QRadioButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QRadioButton, QWidget
 
 from peerward_agent.cli.study import terms_of
 from peerward_agent.control import requests
@@ -17,7 +17,7 @@ from peerward_gui.theme.tokens import MEDIUM, TIGHT
 from peerward_gui.widgets.activity import Activity
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.dialogs import confirm
-from peerward_gui.widgets.fields import Choices, Disclosure, field
+from peerward_gui.widgets.fields import Choices, Day, Disclosure, field
 from peerward_gui.widgets.figures import points
 from peerward_gui.widgets.layout import Card, add, column, empty, panel, row
 from peerward_protocol.errors import InputError
@@ -38,9 +38,7 @@ class Decision(Card):
         self.data, self.edit = Choices(), Button("", self._edit_data, "link")
         self._data = panel(column(field("Data", self.data), row(self.edit, None), gap=TIGHT))
         self.by, self.ethics = QLineEdit(maxLength=64), QLineEdit(maxLength=64)
-        self.ends, self.until = QCheckBox("Stop sending after"), QDateEdit()
-        self.until.setCalendarPopup(True)
-        self.until.setDisplayFormat("yyyy-MM-dd")
+        self.ends, self.until = QCheckBox("Stop sending after"), Day(QDate.currentDate())
         self.until.setAccessibleName("Last day")
         self.until.setEnabled(False)
         names = row(field("Approved by", self.by), field("Ethics reference", self.ethics))
@@ -103,8 +101,7 @@ class Decision(Card):
             check = self._offer.check(source, test_only)
             self.activity.ask("Reading the data", check, lambda r: self._show(r, source), self.go)
             return
-        day = self.until.date()
-        until = datetime(day.year(), day.month(), day.day()) if self.ends.isChecked() else None
+        until = datetime.combine(self.until.value, time()) if self.ends.isChecked() else None
         try:
             terms = terms_of(
                 self.by.text().strip() or None, self.ethics.text().strip() or None, until

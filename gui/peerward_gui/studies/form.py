@@ -30,7 +30,7 @@ _USUAL = {
     "Privacy": ("privacy.level", "privacy.epsilon", "privacy.secure_aggregation"),
 }
 _HINTS = {
-    "classes": "The labels to tell apart, with commas between them.",
+    "classes": "The labels to tell apart, with commas between. Quote one that has a comma.",
     "task": "Multi-label allows several findings an image.",
     "model.pretrained": "Yes, no, or the path of a safetensors file to start from.",
     "privacy.level": "Adds noise that hides any one patient, or any one whole site.",
@@ -47,10 +47,7 @@ class ProposalForm(Page):
         self.go = Button("Review", self._go, "primary")
         subtitle = "Start from a recipe. You see the whole plan before anything is sent."
         super().__init__(link, "Propose a study", subtitle, self.open, self.go)
-        self.back = Button("", go_back, "quiet", "back")
-        self.back.setAccessibleName("Back")
-        self.back.setShortcut("Alt+Left")
-        self.header.insertWidget(0, self.back)
+        self.add_way_back(go_back)
         self._drafted, self._recipes = drafted, draft.recipes()
         self._texts = draft.texts_of_recipe(STANDARD)
         self.editors: dict[str, QLineEdit | Choices] = {}

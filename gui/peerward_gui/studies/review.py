@@ -15,7 +15,7 @@ from peerward_gui.studies.standing import standing, to_decide
 from peerward_gui.theme.tokens import LARGE
 from peerward_gui.widgets.buttons import Button
 from peerward_gui.widgets.dialogs import confirm
-from peerward_gui.widgets.layout import Card, add, column, panel, row, scrolling
+from peerward_gui.widgets.layout import Card, add, column, keep_room, panel, row, scrolling
 from peerward_gui.widgets.text import Label, Pill
 
 
@@ -24,10 +24,7 @@ class Review(Page):
         """`go_back` is told whether this is a draft, which belongs back in its form."""
         self.pill = Pill()
         super().__init__(link, "", "", self.pill)
-        self.back = Button("", lambda: go_back(self._study is None), "quiet", "back")
-        self.back.setAccessibleName("Back")
-        self.back.setShortcut("Alt+Left")
-        self.header.insertWidget(0, self.back)
+        self.back = self.add_way_back(lambda: go_back(self._study is None))
         self._study: str | None = None
         self._seen: object = None
         self._considered: str | None = None
@@ -39,9 +36,7 @@ class Review(Page):
         side = scrolling(column(self.decision, self._part, None))
         side.setFixedWidth(356)
         self._content = panel(row((scrolling(column(self.plan, None)), 1), side, gap=LARGE))
-        policy = self._content.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        self._content.setSizePolicy(policy)
+        keep_room(self._content)
         add(self.body, (self._content, 1))
         self.decision.decided.connect(self._decided)
 

@@ -11,7 +11,6 @@ Tone = Literal["neutral", "accent", "good", "warning", "danger"]
 
 @dataclass(frozen=True)
 class Colours:
-    dark: bool
     window: str
     surface: str
     sunken: str
@@ -40,12 +39,14 @@ class Colours:
     def of(self, tone: Tone) -> str:
         return str(getattr(self, "muted" if tone == "neutral" else tone))
 
+    def behind(self, tone: Tone) -> str:
+        return str(getattr(self, "sunken" if tone == "neutral" else f"{tone}_soft"))
+
     def of_series(self, place: int) -> str:
         return self.series[place % len(self.series)]
 
 
 LIGHT = Colours(
-    dark=False,
     window="#f3f5f8",
     surface="#ffffff",
     sunken="#eef1f5",
@@ -67,7 +68,6 @@ LIGHT = Colours(
     series=("#1763c6", "#d9730d", "#12917a", "#a348b5", "#cf3f5b", "#6f7d12", "#1b9bd1", "#80604a"),
 )
 DARK = Colours(
-    dark=True,
     window="#12171f",
     surface="#1b222d",
     sunken="#252e3b",

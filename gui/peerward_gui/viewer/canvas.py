@@ -16,6 +16,7 @@ from peerward_gui.viewer.viewport import Point, Size
 
 ZOOM_STEP = 1.25
 _NOTCH, _RAIL, _KEY_PIXELS = 120, 18, 20
+_KEYBOARD_FOCUS = Qt.WidgetAttribute.WA_KeyboardFocusChange
 _Keys, _Buttons = Qt.KeyboardModifier, Qt.MouseButton
 _ARROWS: dict[int, tuple[int, int]] = {
     Qt.Key.Key_Left: (-1, 0),
@@ -199,6 +200,3 @@ class Canvas(QWidget):
                 QPointF(rail.center().x(), rail.y() + rail.height() * index / self._last)
             )
             painter.fillRect(mark, QColor(colour))
-
-
-_KEYBOARD_FOCUS = Qt.WidgetAttribute.WA_KeyboardFocusChange

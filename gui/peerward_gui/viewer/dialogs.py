@@ -1,21 +1,19 @@
 """The viewer's two tables: what was left out of the worklist, and the mouse and keys."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
-from PySide6.QtWidgets import QDialog, QHeaderView, QTableView, QWidget
+from PySide6.QtWidgets import QWidget
 
+from peerward_agent.imaging.notes import counted
 from peerward_agent.imaging.source import Skipped
-from peerward_gui.theme.tokens import LARGE, MEDIUM
+from peerward_gui.cells import Cell, Column
+from peerward_gui.remedies import for_the_window
 from peerward_gui.viewer.wording import sentence
-from peerward_gui.viewer.worklist_view import Index
-from peerward_gui.widgets.buttons import Button
-from peerward_gui.widgets.layout import Card, column, row
-from peerward_gui.widgets.text import as_html
+from peerward_gui.widgets.dialogs import Dialog
+from peerward_gui.widgets.layout import Card
+from peerward_gui.widgets.table import Table
 
-Pairs = Sequence[tuple[str, str]]
-_ROOT = QModelIndex()
+_WIDTH = 860
 _CONTROLS = (
     ("Window and level", "Drag, or Ctrl and an arrow. Across is width, up and down is level"),
     ("Zoom", "Right-drag, Ctrl and the wheel, or + and -"),
@@ -36,51 +34,17 @@ _CONTROLS = (
 
 
 def show_skipped(parent: QWidget, skipped: Sequence[Skipped]) -> None:
-    pairs = [(each.image, sentence(each.reason)) for each in skipped]
-    _show(parent, "Left out of the worklist", ("What", "Why"), pairs)
+    said = {reason: sentence(for_the_window(reason)) for reason in {s.reason for s in skipped}}
+    dialog = Dialog(parent, "Left out of the worklist", f"{counted(len(skipped), 'item')}.", _WIDTH)
+    _fill(dialog, "What", "Why", [(each.image, said[each.reason]) for each in skipped])
 
 
 def show_controls(parent: QWidget) -> None:
-    _show(parent, "Mouse and keys", ("For", "Use"), _CONTROLS)
+    dialog = Dialog(parent, "Mouse and keys", "Arrows act on the image once it is clicked.", _WIDTH)
+    _fill(dialog, "For", "Use", _CONTROLS)
 
 
-def _show(parent: QWidget, title: str, headings: tuple[str, str], pairs: Pairs) -> None:
-    dialog, table = QDialog(parent), QTableView()
-    dialog.setWindowTitle(title)
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    table.setModel(_Pairs(table, headings, pairs))
-    table.setShowGrid(False)
-    table.setTabKeyNavigation(False)
-    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-    table.verticalHeader().hide()
-    table.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-    table.verticalHeader().setDefaultSectionSize(30)
-    table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-    table.horizontalHeader().setStretchLastSection(True)
-    table.setColumnWidth(0, 250)
-    close = row(None, Button("Close", dialog.close, "primary"))
-    dialog.setLayout(column((Card(title, table), 1), close, gap=MEDIUM, margin=LARGE))
-    dialog.resize(820, 190 + 30 * min(max(len(pairs), 3), len(_CONTROLS)))
-    dialog.open()
-
-
-class _Pairs(QAbstractTableModel):
-    def __init__(self, parent: QTableView, headings: tuple[str, str], pairs: Pairs) -> None:
-        super().__init__(parent)
-        self._headings, self._pairs = headings, pairs
-
-    def rowCount(self, parent: Index = _ROOT) -> int:
-        return len(self._pairs)
-
-    def columnCount(self, parent: Index = _ROOT) -> int:
-        return 2
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
-        across = orientation == Qt.Orientation.Horizontal
-        return self._headings[section] if across and role == Qt.ItemDataRole.DisplayRole else None
-
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        text = self._pairs[index.row()][index.column()]
-        if role == Qt.ItemDataRole.ToolTipRole:
-            return as_html(text)
-        return text if role == Qt.ItemDataRole.DisplayRole else None
+def _fill(dialog: Dialog, left: str, right: str, pairs: Sequence[tuple[str, str]]) -> None:
+    table = Table(left, [Column(left, 250), Column(right)], most_rows=11)
+    table.fill({str(at): list(map(Cell, pair)) for at, pair in enumerate(pairs)})
+    dialog.fill(Card("", table), leave="Close")

@@ -49,7 +49,7 @@ class Findings(QFrame):
         self.title.setText(title)
         self.origin.setText(wording.origin(model) if model else "" if slot.task else _NO_MODEL)
         self.origin.setVisible(bool(self.origin.text()))
-        self.busy.progress(*slot.step) if slot.step else self.busy.hide()
+        self.busy.mirror(slot.step)
         own_trouble = "" if slot is self._session.models.main else slot.trouble
         self.trouble.say(opinion.trouble if opinion else own_trouble, "warning")
         verdict = opinion and opinion.verdict

@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
-from PySide6.QtWidgets import QComboBox, QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
+from peerward_gui.studies.standing import study_names
 from peerward_gui.viewer.models import Source
 from peerward_gui.viewer.session import Session
 from peerward_gui.viewer.toolbar import ICONS
 from peerward_gui.widgets.buttons import Button
+from peerward_gui.widgets.dialogs import choose_path
+from peerward_gui.widgets.fields import Choices
 from peerward_gui.widgets.layout import row
 from peerward_gui.widgets.text import Label
-
-_FROM_FILE = "An exported model file…"
 
 
 class ModelPicker(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._offered: dict[Source, str] = {}
-        self.choice = QComboBox()
+        self._files: dict[Path, str] = {}
+        self.choice = Choices()
         self.choice.setAccessibleName("Model")
         self.choice.setPlaceholderText("Choose a model")
         self.choice.setFixedWidth(230)
-        self.choice.addItem(_FROM_FILE)
         self.choice.activated.connect(self._chosen)
         self.newer = Button("", self._reload, "quiet")
         self.compare = Button("Side by side", self._compare, drawing=ICONS / "compare.svg")
@@ -32,19 +32,15 @@ class ModelPicker(QWidget):
 
     def mirror(self) -> None:
         models, study = self._session.models, self._session.study
-        offered: dict[Source, str] = {each["id"]: each["name"] for each in self._session.studies}
-        offered |= {
-            source: name for source, name in self._offered.items() if isinstance(source, Path)
-        }
         if isinstance(models.source, Path):
-            offered[models.source] = models.source.name
-        if offered != self._offered:
-            self._offered = offered
-            self.choice.clear()
-            self.choice.addItems([*offered.values(), _FROM_FILE])
+            self._files[models.source] = models.source.name
         if not self.choice.view().isVisible():
-            at = list(offered).index(models.source) if models.source in offered else -1
-            self.choice.setCurrentIndex(at)
+            offered: dict[Source | None, str] = {}
+            offered |= study_names(self._session.studies).items()
+            offered |= self._files.items()
+            self.choice.offer(offered | {None: "An exported model file…"}, models.source)
+            if models.source not in offered:
+                self.choice.setCurrentIndex(-1)
         model = models.main.model
         # A running study's model moves on, but the worklist must not change while it is read.
         self.newer.setVisible(bool(study and model and study["model_id"] != model.model_id))
@@ -59,14 +55,12 @@ class ModelPicker(QWidget):
             else "Choose a finished study, to compare its model with this site's own"
         )
 
-    def _chosen(self, index: int) -> None:
-        source: Source | None = None
-        if index < len(self._offered):
-            source = list(self._offered)[index]
-        elif name := QFileDialog.getOpenFileName(self, "Model", "", "Models (*.safetensors)")[0]:
-            source = Path(name)
-        if source:
-            self._session.choose_model(source)
+    def _chosen(self) -> None:
+        choose = self._session.choose_model
+        if source := self.choice.value:
+            choose(source)
+        else:
+            choose_path(self, "Choose a model", "file", choose, "Models (*.safetensors)")
         self.mirror()
 
     def _reload(self) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QCoreApplication, QMimeData, QSettings, Qt, QTimer
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QMenu, QSplitter, QStackedLayout, QWidget
+from PySide6.QtCore import QByteArray, QCoreApplication, QSettings, Qt, QTimer
+from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QMenu, QSplitter, QStackedLayout, QWidget
 
 from peerward_agent.learning.colours import COLOUR_MAPS
 from peerward_gui.background import in_background
@@ -16,11 +16,12 @@ from peerward_gui.viewer.dialogs import show_skipped
 from peerward_gui.viewer.model_picker import ModelPicker
 from peerward_gui.viewer.models import Source
 from peerward_gui.viewer.png import save_png
-from peerward_gui.viewer.scene import Display
+from peerward_gui.viewer.scene import Display, Scene
 from peerward_gui.viewer.session import Session, Study
 from peerward_gui.viewer.stage import Stage
 from peerward_gui.viewer.worklist_panel import WorklistPanel
 from peerward_gui.widgets.buttons import Button, Picture
+from peerward_gui.widgets.dialogs import choose_files, choose_path
 from peerward_gui.widgets.layout import Card, column, row
 from peerward_gui.widgets.notices import Banner, Busy, EmptyState
 from peerward_gui.widgets.text import Elided, Label
@@ -54,7 +55,6 @@ class ViewerPage(QWidget):
         self._splitter, self._body = QSplitter(), QStackedLayout()
         self._lay_out()
         self._bind()
-        self.setAcceptDrops(True)
         self._mirror()
 
     def open_files(self, paths: list[Path]) -> None:
@@ -80,32 +80,10 @@ class ViewerPage(QWidget):
             settings.setValue("viewer/colours", COLOUR_MAPS[self.display.colours])
         self.session.close()
 
-    def save_png(self, out: Path, identifying: bool = False) -> None:
-        def ended(trouble: str) -> None:
-            self._saving_trouble = trouble
-            self.status.setText("" if trouble else f"Saved {out}")
-            self._mirror()
-
-        if scenes := [scene for pane in self.stage.panes if (scene := pane.canvas.scene)]:
-            work = partial(save_png, scenes, out, self.font(), identifying)
-            in_background(self, lambda _: work(), lambda _: ended(""), ended)
-
     def showEvent(self, event: QShowEvent) -> None:
         if not self._seen:
             self._seen = True
             self.session.warm_up()
-
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if _local_files(event.mimeData()):
-            self._take_a_copy(event)
-
-    def dropEvent(self, event: QDropEvent) -> None:
-        self.open_files(_local_files(event.mimeData()))
-        self._take_a_copy(event)
-
-    def _take_a_copy(self, event: QDropEvent) -> None:
-        event.setDropAction(Qt.DropAction.CopyAction)  # after a move, the source would delete them
-        event.accept()
 
     def _lay_out(self) -> None:
         self._splitter.addWidget(self.worklist)
@@ -153,8 +131,7 @@ class ViewerPage(QWidget):
         self._body.setCurrentIndex(int(showing))
         self.banner.say(session.listing_trouble or session.scoring_trouble or self._saving_trouble)
         self._retry.setVisible(bool(session.scoring_trouble and not session.listing_trouble))
-        step = session.listing or (None if showing else main.step)
-        self.busy.progress(*step) if step else self.busy.hide()
+        self.busy.mirror(session.listing or (None if showing else main.step))
         self._why.setVisible(len(worklist.skipped) > 1)
         if worklist.skipped:
             first = worklist.skipped[0]
@@ -168,22 +145,26 @@ class ViewerPage(QWidget):
             self.stage.main.canvas.setFocus()
 
     def _ask_for_files(self) -> None:
-        if names := QFileDialog.getOpenFileNames(self, "Open images or a table")[0]:
-            self.open_files([Path(name) for name in names])
+        choose_files(self, "Open images or a table", self.open_files)
 
     def _ask_for_folder(self) -> None:
-        if name := QFileDialog.getExistingDirectory(self, "Open a folder of images"):
-            self.open_files([Path(name)])
+        choose_path(self, "Open a folder of images", "folder", lambda path: self.open_files([path]))
 
     def _ask_where_to_save(self, identifying: bool) -> None:
-        # The suggested name is not the file's own, which is often the patient's.
-        ask = partial(QFileDialog.getSaveFileName, self, "Save as PNG", "view.png", "PNG (*.png)")
-        if self.save.isEnabled() and (name := ask()[0]):
-            self.save_png(Path(name), identifying)
+        """The suggested name is not the file's own, which is often the patient's."""
+        if self.save.isEnabled():
+            scenes = self.stage.scenes  # the case may change behind the dialog
+            save = partial(self._save, scenes, identifying)
+            choose_path(self, "Save as PNG", "new file", save, "PNG (*.png)", "view.png")
 
+    def _save(self, scenes: list[Scene], identifying: bool, out: Path) -> None:
+        def ended(trouble: str) -> None:
+            self._saving_trouble = trouble
+            self.status.setText("" if trouble else f"Saved {out}")
+            self._mirror()
 
-def _local_files(dragged: QMimeData) -> list[Path]:
-    return [Path(url.toLocalFile()) for url in dragged.urls() if url.isLocalFile()]
+        work = partial(save_png, scenes, out, self.font(), identifying)
+        in_background(self, lambda _: work(), lambda _: ended(""), ended)
 
 
 def _remembered_display() -> Display:

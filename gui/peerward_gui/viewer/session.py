@@ -94,8 +94,6 @@ class Session:
         self.advance()
 
     def open_cases(self, study: str, case_ids: Sequence[str], title: str) -> None:
-        study = next((each["id"] for each in self.studies if each["name"] == study), study)
-
         def job() -> ListCases:
             from peerward_agent.store.home import cases_file
 

@@ -11,7 +11,7 @@ from peerward_gui.viewer import wording
 from peerward_gui.viewer.canvas import ZOOM_STEP, Canvas
 from peerward_gui.viewer.findings import Findings
 from peerward_gui.viewer.models import Slot
-from peerward_gui.viewer.scene import Display
+from peerward_gui.viewer.scene import Display, Scene
 from peerward_gui.viewer.session import Session
 from peerward_gui.viewer.toolbar import Toolbar
 from peerward_gui.viewer.viewport import CT_PRESETS
@@ -60,6 +60,10 @@ class Stage(QWidget):
     @property
     def panes(self) -> list[Pane]:
         return [self.main, self.alone][: len(self._session.models.shown)]
+
+    @property
+    def scenes(self) -> list[Scene]:
+        return [scene for pane in self.panes if (scene := pane.canvas.scene)]
 
     def keys(self) -> dict[str, Callable[[], object]]:
         bar, magnify = self.toolbar, self.main.canvas.magnify

@@ -1,7 +1,7 @@
 """The worklist with its title, its order, its progress and what was left out of it."""
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QComboBox, QFrame, QLineEdit
+from PySide6.QtWidgets import QFrame, QLineEdit
 
 from peerward_agent.imaging.notes import counted
 from peerward_gui.theme.tokens import MEDIUM
@@ -10,6 +10,7 @@ from peerward_gui.viewer.session import Session
 from peerward_gui.viewer.worklist import Order
 from peerward_gui.viewer.worklist_view import WorklistView
 from peerward_gui.widgets.buttons import Button
+from peerward_gui.widgets.fields import Choices
 from peerward_gui.widgets.layout import column, panel, row, rule
 from peerward_gui.widgets.notices import Busy
 from peerward_gui.widgets.text import Label
@@ -28,19 +29,16 @@ class WorklistPanel(QFrame):
         self._shown: object = None
         self._progress: object = None
         self.title, self.count = Label(role="heading", wrap=True), Label(role="caption")
-        self.order, self.search, self.busy = QComboBox(), QLineEdit(), Busy()
+        self.order, self.search, self.busy = Choices(), QLineEdit(), Busy()
         self.skipped = Button(
             "", lambda: show_skipped(self, session.worklist.skipped), "quiet", "warning"
         )
         self.order.setAccessibleName("Sort by the probability of")
-        self.order.setSizeAdjustPolicy(
-            self.order.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
         self.order.activated.connect(self._sort_from_the_top)
         self.search.setPlaceholderText("Find by name")
         self.search.setAccessibleName("Find by name")
         self.search.setClearButtonEnabled(True)
-        self.search.setAcceptDrops(False)  # files dropped on it are for the page
+        self.search.setAcceptDrops(False)  # files dropped on it are for the window
         self.search.textChanged.connect(self._sort_from_the_top)
         self._soon = QTimer(self, singleShot=True, interval=_SORT_EVERY_MS)
         self._soon.timeout.connect(self._sort)
@@ -61,8 +59,7 @@ class WorklistPanel(QFrame):
         model, total = session.models.main.model, len(worklist.entries)
         if list((orders := worklist.orders(model)).items()) != list(self._orders.items()):
             self._orders = orders
-            self.order.clear()
-            self.order.addItems(list(orders))
+            self.order.offer({name: name for name in orders}, None)
         self._sorting.setVisible(bool(orders))
         self._ranked_by.setVisible(bool(worklist.search))
         if worklist.search:
@@ -72,7 +69,7 @@ class WorklistPanel(QFrame):
         self.title.setText(worklist.title)
         self.count.setText(counted(total, "case"))
         scoring = bool(model and worklist.waiting(model, 1) and not session.scoring_trouble)
-        self.busy.progress("Scoring", worklist.scored, total) if scoring else self.busy.hide()
+        self.busy.mirror(("Scoring", worklist.scored, total) if scoring else None)
         self.skipped.say(f"{len(worklist.skipped):,} left out: see why", "warning")
         self.skipped.setVisible(bool(worklist.skipped))
         self._foot.setVisible(scoring or bool(worklist.skipped))
@@ -90,7 +87,7 @@ class WorklistPanel(QFrame):
 
     def _sort(self) -> None:
         self._soon.stop()
-        worklist, order = self._session.worklist, self._orders.get(self.order.currentText(), ())
+        worklist, order = self._session.worklist, self._orders.get(self.order.value, ())
         # The timer may run out between a change of the list or the model and its mirroring.
         if self._shown == (worklist, worklist.orders(model := self._session.models.main.model)):
             self.view.mirror(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtCore import QAbstractListModel, QModelIndex, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
@@ -13,10 +13,9 @@ from peerward_gui.viewer.bars import RIGHT, paint_bar, write
 from peerward_gui.viewer.session import Session
 from peerward_gui.viewer.wording import UNLIKE, percent
 from peerward_gui.viewer.worklist import Entry, Order, figure
+from peerward_gui.widgets.table import ROOT, Index
 from peerward_gui.widgets.text import as_html
 
-Index = QModelIndex | QPersistentModelIndex
-_ROOT = QModelIndex()
 _ROW, _FIGURE = 48, 52
 
 
@@ -27,7 +26,7 @@ class Rows(QAbstractListModel):
         self.classes: tuple[str, ...] = ()
         self.order: Order = ()
 
-    def rowCount(self, parent: Index = _ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return len(self.entries)
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:

@@ -29,12 +29,16 @@ class Button(QPushButton):
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setIconSize(QSize(18, 18))
         self._clicked = clicked
+        self._said: tuple[str | None, Drawing | None] = None, None
         self.clicked.connect(self._click)
         self.say(text, drawing)
         theme().changed.connect(self._ink)
 
     def say(self, text: str, drawing: Drawing | None = None) -> None:
-        self._drawing = drawing
+        """Screens say the same after each poll, and a new icon would lay them out again."""
+        if (text, drawing) == self._said:
+            return
+        self._said = text, drawing
         self.setText(f" {text}" if drawing and text else text)  # Qt has no gap after the icon
         self.setAccessibleName(text.strip())
         self._ink()
@@ -44,9 +48,9 @@ class Button(QPushButton):
             self._clicked()
 
     def _ink(self) -> None:
-        if self._drawing:
+        if drawing := self._said[1]:
             token = _INK.get(self.property("role"), "muted")
-            self.setIcon(icon(self._drawing, getattr(theme().colours, token)))
+            self.setIcon(icon(drawing, getattr(theme().colours, token)))
 
 
 class Picture(QWidget):

@@ -43,7 +43,7 @@ class CellPainter(QStyledItemDelegate):
         if cell.pill:
             width = min(room.width(), painter.fontMetrics().horizontalAdvance(cell.text) + 20)
             room, side = QRectF(room.left(), middle - _PILL / 2, width, _PILL), flag.AlignHCenter
-            _round(painter, room, getattr(colours, f"{cell.pill}_soft", colours.sunken))
+            _round(painter, room, colours.behind(cell.pill))
             ink = colours.of(cell.pill)
         if cell.series is not None:
             colour = colours.of_series(cell.series) if cell.series >= 0 else colours.faint

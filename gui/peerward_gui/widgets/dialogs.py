@@ -50,9 +50,7 @@ def choose_path(
     name: str = "",
 ) -> None:
     """`name` is where to start, or for a new file the name to suggest, with its ending."""
-    dialog = QFileDialog(parent.window(), title, "" if wanted == "new file" else name, kinds)
-    theme().dress(dialog)
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog = _file_dialog(parent, title, "" if wanted == "new file" else name, kinds)
     if wanted == "new file":
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(name.rpartition(".")[2])
@@ -62,3 +60,17 @@ def choose_path(
         dialog.setFileMode(modes.Directory if wanted == "folder" else modes.ExistingFile)
     dialog.fileSelected.connect(lambda path: chosen(Path(path)))
     dialog.open()
+
+
+def choose_files(parent: QWidget, title: str, chosen: Callable[[list[Path]], object]) -> None:
+    dialog = _file_dialog(parent, title, "", "")
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    dialog.filesSelected.connect(lambda paths: chosen(list(map(Path, paths))))
+    dialog.open()
+
+
+def _file_dialog(parent: QWidget, title: str, start: str, kinds: str) -> QFileDialog:
+    dialog = QFileDialog(parent.window(), title, start, kinds)
+    theme().dress(dialog)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return dialog

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QDate, Qt, Signal
 from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QComboBox, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QComboBox, QDateEdit, QLineEdit, QPlainTextEdit, QWidget
 
 from peerward_gui.theme.tokens import TIGHT
 from peerward_gui.widgets.buttons import Button
@@ -52,6 +53,21 @@ class Choices(QComboBox):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         """Scrolling past a form must not change its answers."""
+        event.ignore()
+
+
+class Day(QDateEdit):
+    def __init__(self, day: QDate) -> None:
+        super().__init__(day)
+        self.setCalendarPopup(True)
+        self.setDisplayFormat("yyyy-MM-dd")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+
+    @property
+    def value(self) -> date:
+        return date(*self.date().getDate())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
 
 

@@ -69,6 +69,13 @@ def panel(layout: QLayout) -> QWidget:
     return widget
 
 
+def keep_room(widget: QWidget) -> None:
+    """While it is hidden, so that what is beside it does not shift."""
+    policy = widget.sizePolicy()
+    policy.setRetainSizeWhenHidden(True)
+    widget.setSizePolicy(policy)
+
+
 def scrolling(layout: QLayout) -> QScrollArea:
     area, inside = QScrollArea(), panel(layout)
     inside.setObjectName("scrolled")

@@ -70,3 +70,9 @@ class Busy(QWidget):
         self._bar.setRange(0, 1000 if total > 1 else 0)
         self._bar.setValue(1000 * done // max(total, 1))
         self.show()
+
+    def mirror(self, step: tuple[str, int, int] | None) -> None:
+        if step:
+            self.progress(*step)
+        else:
+            self.hide()

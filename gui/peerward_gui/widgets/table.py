@@ -1,5 +1,6 @@
 """A table of `Cell`s, of any length: only what shows is drawn."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from peerward_gui.widgets.cell_painter import CellPainter
 from peerward_gui.widgets.text import as_html
 
 Index = QModelIndex | QPersistentModelIndex
-_ROOT = QModelIndex()
+ROOT = QModelIndex()
 _DISPLAY = Qt.ItemDataRole.DisplayRole
 _ROW, _HEADER = 36, 30
 
@@ -24,10 +25,10 @@ class _Model(QAbstractTableModel):
         self.keys: list[str] = []
         self.rows: list[list[Cell]] = []
 
-    def rowCount(self, parent: Index = _ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return len(self.rows)
 
-    def columnCount(self, parent: Index = _ROOT) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return len(self.columns)
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
@@ -51,10 +52,12 @@ class Table(QTableView):
     opened = Signal(str)
     """A row was clicked, or Enter was pressed on it."""
 
-    def __init__(self, name: str, columns: Sequence[Column], whole: bool = False) -> None:
-        """A `whole` table is as tall as its rows, for a page that scrolls."""
+    def __init__(
+        self, name: str, columns: Sequence[Column], whole: bool = False, most_rows: int = 0
+    ) -> None:
+        """For a page that scrolls, it is as tall as its rows: the `whole`, or up to `most_rows`."""
         super().__init__()
-        self._model, self._whole = _Model(columns, self), whole
+        self._model, self._most_rows = _Model(columns, self), sys.maxsize if whole else most_rows
         self.setModel(self._model)
         self.setItemDelegate(CellPainter(self, self._cell))
         self.setAccessibleName(name)
@@ -103,8 +106,8 @@ class Table(QTableView):
         elif cells != model.rows:
             model.rows = cells
             self.viewport().update()
-        if self._whole:
-            self.setFixedHeight(_HEADER + _ROW * len(keys))
+        if self._most_rows:
+            self.setFixedHeight(_HEADER + _ROW * min(len(keys), self._most_rows))
 
     def choose(self, key: str | None) -> None:
         if key is not None and key in self._model.keys:

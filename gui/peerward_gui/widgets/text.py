@@ -18,11 +18,6 @@ def as_html(text: str) -> str:
     return f'<span style="white-space: pre-wrap">{html.escape(text)}</span>' if text else ""
 
 
-def without_mnemonic(text: str) -> str:
-    """For buttons, tick boxes and menus, where `&` would make a shortcut and vanish."""
-    return text.replace("&", "&&")
-
-
 class Label(QLabel):
     def __init__(self, text: str = "", role: Role = "body", wrap: bool = False) -> None:
         super().__init__()
