@@ -1,6 +1,7 @@
 """A site in a study of many, whose peers' records are signed here. Nothing is trained.
 
-As a program it is that site's daemon, and a new round arrives every half second.
+As a program it is that site's daemon. A round arrives every half second, until a file `finish`
+appears beside the home folder.
 """
 
 import asyncio
@@ -9,16 +10,27 @@ import secrets
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from peerward_agent.attack import Attack
 from peerward_agent.control.rendezvous import try_lock
 from peerward_agent.daemon.lifetime import as_site
 from peerward_agent.daemon.serve import RunOptions, serve
+from peerward_agent.jobs.score_requests import TEST
+from peerward_agent.report.predictions import Predictions, decide
 from peerward_agent.store.config import Config
 from peerward_agent.store.home import create_home
+from peerward_protocol import events
 from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.identity import Identity
 from peerward_protocol.plan import Blob, Layout, Plan, Tensor
-from peerward_protocol.records import Admission, Approval, Card, Update, sign
+from peerward_protocol.records import Admission, Approval, Card, Final, Update, sign
 from peerward_protocol.settings import StudySettings
+from peerward_protocol.values import digest
+
+CLASSES = "normal", "bacterial", "viral"
+FIXED, RESULT = b"f", bytes(16)
+TEST_PATIENTS, ROUNDS_TO_COME = 5000, 500
 
 
 def anything():
@@ -35,11 +47,11 @@ class Crowd:
             name = f"Hospital {number}" if number else agent.home.db.config.name
             self.add(site, Card(name=name, curve=site.curve.public, addresses=(), serial=0))
         plan = Plan(
-            settings=StudySettings(name="crowd", classes=["a", "b"], training={"rounds": rounds}),
+            settings=StudySettings(name="crowd", classes=CLASSES, training={"rounds": rounds}),
             sites=[site.site for site in (me, *self.peers)],
             layout=Layout(tensors=[Tensor(name="w", shape=[4])]),
             first_model=anything(),
-            fixed=Blob(id=anything(), size=1),
+            fixed=Blob(id=digest(FIXED), size=len(FIXED)),
             nonce=anything(),
         )
         self.study = self.add(self.peers[0], plan).id
@@ -71,24 +83,50 @@ class Crowd:
         return self.add(site, body).body
 
     def round(self, number):
-        with self.agent.home.db.transaction():
+        """With all that a site that mixed it would have noted."""
+        agent, db = self.agent, self.agent.home.db
+        with db.transaction():
             for site in self.peers:
-                blob, to = self.update(site, number).delta.id, self.agent.auditor.named(site.site)
-                self.agent.auditor.note("sent", self.study, blob=blob, what="model", to=[to])
-                if self.agent.links:
-                    self.agent.links.sent_to[site.curve.public] += 500_000
-                    self.agent.links.received_from[site.curve.public] += 500_000
+                blob, to = self.update(site, number).delta.id, agent.auditor.named(site.site)
+                agent.auditor.note("sent", self.study, blob=blob, what="model", to=[to])
+                if agent.links:
+                    agent.links.sent_to[site.curve.public] += 500_000
+                    agent.links.received_from[site.curve.public] += 500_000
+            db.note_round(self.study, number, anything(), 0.5)
+            db.note_outcomes(self.study, number, {site.site: "mixed" for site in self.peers})
+            auc = 0.5 + 0.04 * self.rng.random()
+            attack = Attack(members=700, others=100, auc=auc, error=0.03, hit_rate=0.01)
+            db.spending.note_attack(self.study, number, attack)
+
+    def finish(self):
+        """The peers agree on a result, which this site has scored on its test patients."""
+        home, model, rng = self.agent.home, digest(RESULT), np.random.default_rng(0)
+        targets = np.eye(len(CLASSES))[rng.integers(len(CLASSES), size=TEST_PATIENTS)]
+        chances = rng.random(targets.shape) + 0.4 * targets
+        chances /= chances.sum(axis=1, keepdims=True)
+        ids = np.array([anything()[:32] for _ in targets])
+        (folder := home.results(self.study) / f"federated-{model[:16]}-final-0").mkdir(parents=True)
+        test = Predictions(CLASSES, False, ids, ids, targets, chances, decide(chances, False))
+        test.save(folder / TEST)
+        for data in FIXED, RESULT:
+            blob = home.blobs(self.study).put(memoryview(data))
+            self.agent.feed(events.BlobStored(self.study, blob))
+        for site in self.peers:
+            self.add(site, Final(study=self.study, model=model, derivation=(), serial=0))
 
 
 async def run(agent, sites, rounds):
-    crowd = Crowd(agent, sites, rounds + 100)
+    crowd = Crowd(agent, sites, rounds + ROUNDS_TO_COME)
     for number in range(1, rounds + 1):
         crowd.round(number)
 
     async def go_on():
-        for number in range(rounds + 1, rounds + 101):
+        for number in range(rounds + 1, rounds + ROUNDS_TO_COME):
             await asyncio.sleep(0.5)
+            if agent.home.folder.with_name("finish").exists():
+                break
             crowd.round(number)
+        crowd.finish()
 
     agent.spawn(go_on())
     await serve(agent, RunOptions({}, discovery=False, until_done=None, exit_with_stdin=True))
