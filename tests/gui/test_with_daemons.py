@@ -290,6 +290,29 @@ def test_closing_leaves_the_site_running_and_stopping_does_not(tmp_path):
         daemon.wait(30)
 
 
+def test_a_minimised_window_rests_until_it_is_shown_again(north):
+    with opened(north.home, may_start=False) as person:
+        page, link, polls = person.goes_to("peers"), person.window.link, []
+        link.changed.connect(lambda: polls.append(page.subtitle.text()))
+        person.window.showMinimized()
+        page.subtitle.setText("stale")
+        link.poll()
+        person.until(lambda: polls)
+        assert polls[0] == "stale"
+        assert link._timer.remainingTime() > 5000
+        person.window.showNormal()
+        person.sees("This site listens on")
+        person.until(lambda: link._timer.remainingTime() < 1000)
+
+
+def test_a_fault_can_be_dismissed(north):
+    with opened(north.home, may_start=False) as person:
+        person.window.link.troubled.emit("Something is amiss.")
+        assert "Something is amiss." in person.reads()
+        person.press("Dismiss")
+        assert "Something is amiss." not in person.reads()
+
+
 def test_a_site_that_cannot_listen_says_why_and_starts_once_it_can(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as other_program:
         address = f"127.0.0.1:{other_program.getsockname()[1]}"
@@ -301,13 +324,14 @@ def test_a_site_that_cannot_listen_says_why_and_starts_once_it_can(tmp_path):
             assert "Cannot listen" not in person.reads()
 
 
-def test_the_window_loads_no_torch_and_starts_without_its_screens():
+def test_the_window_loads_no_torch_or_decoder_and_starts_without_its_screens():
     script = """if True:
         import sys, peerward_gui.__main__
         assert not {"numpy", "pydantic", "pyqtgraph", "zmq"} & sys.modules.keys()
         for screen in peerward_gui.screens.SCREENS.values():
             screen.load()
-        assert "pyqtgraph" in sys.modules and "torch" not in sys.modules
+        assert "pyqtgraph" in sys.modules
+        assert not {"torch", "pydicom", "matplotlib", "scipy"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True)
 

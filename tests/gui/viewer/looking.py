@@ -1,7 +1,10 @@
 """What the viewer's tests and its benchmark share."""
 
+import json
+
 import numpy as np
 from PySide6.QtGui import QImage
+from typer.testing import CliRunner
 
 from peerward_agent.imaging.synthetic import CLASSES
 from peerward_agent.jobs.model_file import About, ModelFile, save_model
@@ -26,6 +29,15 @@ def model_file(path, settings, network=None, **about):
     about = {"study": "0" * 64, "round": 2, "model_id": "1" * 64} | about
     save_model(ModelFile(About(settings=settings, **about), tensors), path)
     return path
+
+
+def predicted(*words):
+    """What `peerward predict` says, in this process, which may have loaded PyTorch already."""
+    from peerward_agent.cli.main import app
+
+    done = CliRunner().invoke(app, ["predict", *map(str, words), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
 
 
 def has_map(pane):

@@ -1,15 +1,12 @@
 """The Viewer screen with real workers, and a model from a file."""
 
-import subprocess
-import sys
-
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent, QWheelEvent
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QTableView
+from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QApplication
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
@@ -22,14 +19,16 @@ from peerward_agent.jobs.predict import open_network
 from peerward_agent.jobs.train import train_apart
 from peerward_agent.progress import silent
 from peerward_agent.report.calibration import Calibration
-from peerward_gui.viewer.page import ViewerPage
 from peerward_gui.viewer.viewport import CT_PRESETS
 from peerward_gui.viewer.wording import percent
+from peerward_gui.widgets.table import Table
 from tests.agent.imaging.exports import chest, ct_series, png, radiograph, write
-from tests.gui.viewer.looking import PATIENCE, look_at, model_file, pixels, settle, tiny
-from tests.sites import peerward_json
+from tests.gui.driving import Person
+from tests.gui.viewer.looking import PATIENCE, look_at, model_file, pixels, predicted, settle, tiny
+from tests.sites import has_ended
 
 Key, Keys, Mouse = Qt.Key, Qt.KeyboardModifier, Qt.MouseButton
+CHILDREN_BEFORE = set()
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +47,14 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def shared_page(open_page, tmp_path_factory):
-    return open_page(tmp_path_factory.mktemp("home"))
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def shared_page(open_page, home):
+    CHILDREN_BEFORE.update(psutil.Process().children())
+    return open_page(home)
 
 
 @pytest.fixture
@@ -61,13 +66,9 @@ def page(shared_page, model, qtbot):
     return shared_page
 
 
-def drop(page, *paths):
-    dragged = QMimeData()
-    dragged.setUrls([QUrl.fromLocalFile(path) for path in paths])
-    how = Qt.DropAction.MoveAction | Qt.DropAction.CopyAction, dragged, Mouse.LeftButton
-    QApplication.sendEvent(page, QDragEnterEvent(QPoint(9, 9), *how, Keys.ShiftModifier))
-    QApplication.sendEvent(page, dropped := QDropEvent(QPointF(9, 9), *how, Keys.ShiftModifier))
-    return dropped.dropAction()
+def save(page, out, identifying=False):
+    page.save.menu().actions()[identifying].trigger()
+    Person(page).picks_file(out)
 
 
 def drag(qtbot, canvas, button, by):
@@ -82,12 +83,9 @@ def wheel(canvas, turned, keys=Keys.NoModifier):
     QApplication.sendEvent(canvas, event)
 
 
-@pytest.mark.filterwarnings("ignore:.*QDragEnterEvent")  # Qt 6.8 has no other constructor
-def test_a_dropped_folder_is_ranked_by_the_probabilities_that_predict_gives(
-    page, model, table, qtbot
-):
-    assert drop(page, table.parent / "images") == Qt.DropAction.CopyAction
-    said = peerward_json("predict", model, table.parent / "images")
+def test_a_folder_is_ranked_by_the_probabilities_that_predict_gives(page, model, table, qtbot):
+    page.open_files([table.parent / "images"])
+    said = predicted(model, table.parent / "images")
     settle(qtbot, page)
     rows, findings = page.worklist.view.rows, page.stage.main.findings
     expected = {row["image"][-8:]: row for row in said["predictions"]}
@@ -119,7 +117,7 @@ def test_the_map_on_screen_is_the_one_that_predict_draws(page, model, table, qtb
     qtbot.mouseClick(page.stage.main.findings.bars[2], Mouse.LeftButton)
     settle(qtbot, page)
     assert page.stage.main.findings.evidence.text().startswith("Evidence for effusion")
-    page.save_png(tmp_path / "view.png")
+    save(page, tmp_path / "view")
     qtbot.waitUntil((tmp_path / "view.png").exists)
 
     file = read_model(model)
@@ -218,19 +216,20 @@ def test_a_ct_scrolls_and_its_maps_lie_on_the_right_slices(page, qtbot, tmp_path
     assert page.stage.main.findings.warning.isVisible(), "the model knows only radiographs"
 
 
-def test_a_saved_png_names_no_patient_unless_asked(page, qtbot, tmp_path, monkeypatch):
+def test_a_saved_png_names_no_patient_unless_asked(page, qtbot, tmp_path):
     def saved(name, identifying):
         header = {"PatientName": name, "PatientID": name, "AccessionNumber": name}
         look_at(qtbot, page, radiograph(tmp_path / f"{name}.dcm", 1, **header))
         out = tmp_path / f"{name}-{identifying}.png"
-        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(out), ""))
-        page.save.menu().actions()[identifying].trigger()
+        save(page, out, identifying)
         qtbot.waitUntil(lambda: str(out) in page.status.text())
         return out.read_bytes()
 
     assert saved("Ann", False) == saved("Bob", False)
     assert saved("Ann", True) != saved("Bob", True)
-    page.save_png(tmp_path / "no such folder" / "view.png")
+    page.save.menu().actions()[0].trigger()
+    (dialog := Person(page).front).fileSelected.emit(str(tmp_path / "no such folder" / "view.png"))
+    dialog.close()
     qtbot.waitUntil(page.banner.isVisible)
     assert "no such folder" in page.banner.label.text()
 
@@ -243,8 +242,8 @@ def test_what_cannot_be_read_is_listed_with_its_cause(page, qtbot, tmp_path):
     look_at(qtbot, page, tmp_path)
     assert page.session.reading.entry.input.name == "good.png"
     qtbot.mouseClick(page.worklist.skipped, Mouse.LeftButton)
-    rows = (dialog := page.findChild(QDialog)).findChild(QTableView).model()
-    listed = {rows.index(n, 0).data(): rows.index(n, 1).data() for n in range(rows.rowCount())}
+    dialog = Person(page).front
+    listed = {what.text: why.text for what, why in dialog.findChild(Table).rows}
     dialog.close()
     assert listed.keys() == {"a <b>cut.dcm", "notes.png"}
     assert listed["notes.png"].startswith("Not a DICOM")
@@ -283,16 +282,13 @@ def test_a_bad_model_is_explained_and_another_rescores_the_list(page, table, qtb
     assert list(page.stage.main.canvas.scene.layers) == [page.session.picture.slice] == [2]
 
 
-def test_workers_that_die_are_replaced_and_none_outlives_the_page(model, table, qtbot):
-    before = set(psutil.Process().children())
-    page = ViewerPage(home := table.parent / "home")
-    qtbot.addWidget(page, before_close_func=ViewerPage.shut_down)
-    page.show()
-    look_at(qtbot, page, model, table.parent / "images" / "0001.dcm")
+def test_workers_that_die_are_replaced_and_none_outlives_the_page(page, home, table, qtbot):
+    """The last to use the page."""
+    look_at(qtbot, page, table.parent / "images" / "0001.dcm")
 
     def workers():
-        new = set(psutil.Process().children()) - before
-        return [child for child in new if "spawn_main" in " ".join(child.cmdline())]
+        children = set(psutil.Process().children()) - CHILDREN_BEFORE
+        return [c for c in children if not has_ended(c) and "spawn_main" in " ".join(c.cmdline())]
 
     assert len(workers()) == 2
     for worker in workers():
@@ -304,12 +300,7 @@ def test_workers_that_die_are_replaced_and_none_outlives_the_page(model, table, 
     page.session.try_again()
     look_at(qtbot, page)
     assert page.session.worklist.scored == 12
+    assert list(home.rglob("*.u8"))
     page.shut_down()
     assert not workers()
     assert not list(home.rglob("*.u8"))
-
-
-def test_the_page_brings_neither_torch_nor_a_decoder_into_the_window():
-    heavy = {"torch", "pydicom", "matplotlib", "scipy"}
-    script = f"import sys, peerward_gui.viewer.page; assert not {heavy} & sys.modules.keys()"
-    subprocess.run([sys.executable, "-c", script], check=True)
