@@ -20,7 +20,6 @@ import numpy as np
 import psutil
 import pydicom
 from PIL import Image
-from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
 from peerward_agent.imaging import scanners, synthetic
 from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress
@@ -59,18 +58,6 @@ def small(at):
     coarse = np.random.default_rng(at).integers(0, 256, (8, 8), np.uint8)
     grey = np.asarray(Image.fromarray(coarse).resize((192, 192)))
     return as_bytes(scanners.radiograph(grey, 0, f"P{at // 2}", synthetic.NOTICE))
-
-
-def plain_loop(paths):
-    """What pydicom's own guide to pixel data leads to."""
-    for path in paths:
-        image = pydicom.dcmread(path)
-        values = apply_voi_lut(apply_modality_lut(image.pixel_array, image), image)
-        values = (values - values.min()) / (values.max() - values.min())
-        if image.PhotometricInterpretation == "MONOCHROME1":
-            values = 1 - values
-        grey = Image.fromarray((values * 255).astype(np.uint8))
-        grey.resize((SIZE, SIZE), Image.Resampling.BILINEAR)
 
 
 def check(table, home):
@@ -112,8 +99,11 @@ def speed(work, count, compression):
         path.read_bytes()
     print(f"{count:,} full-size radiographs, {compression or 'uncompressed'}")
     first = twice(table, work)
+    from tests.benchmarks.plain_predict import plain_picture
+
     sample, began = paths[:200], time.perf_counter()
-    plain_loop(sample)
+    for path in sample:
+        plain_picture(path, SIZE)
     plain = (time.perf_counter() - began) * count / len(sample)
     print(f"  plain loop  {plain:7.2f} s (from {len(sample)}), {plain / first:.1f} times as long")
 

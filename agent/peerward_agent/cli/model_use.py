@@ -1,5 +1,6 @@
 """What `export`, `predict` and `evaluate` share: finding a model, and recalibrating it."""
 
+import importlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,8 @@ from peerward_agent.variants import IN_WORDS, Variant
 from peerward_protocol.errors import InputError
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
     from peerward_agent.imaging.cases import Cases, Split
     from peerward_agent.imaging.source import DataSource, Findings
     from peerward_agent.jobs.model_file import ModelFile
@@ -68,7 +71,9 @@ class ModelInUse:
     """As `study show` gives it, if the model came from this site."""
     scratch: Path
     progress: Progress
+    meanwhile: "Executor"
     validation: "Cases | None" = field(default=None, init=False)
+    _importing: "Future[Any] | None" = field(default=None, init=False)
 
     @property
     def calibration(self) -> "Calibration":
@@ -81,6 +86,16 @@ class ModelInUse:
         about = self.file.about
         return {"model_id": about.model_id, "calibration": self.calibration.as_json(about.settings)}
 
+    def reading(self, step: str, done: int, total: int) -> None:
+        """The progress of reading images, during which PyTorch is imported.
+
+        No sooner, so that input that is refused at a glance is refused at once.
+        """
+        self.progress(step, done, total)
+        self._importing = self._importing or self.meanwhile.submit(
+            importlib.import_module, "peerward_agent.jobs.predict"
+        )
+
     def read(self, source: "DataSource", use: "Split") -> tuple["Cases", "Findings"]:
         from peerward_agent.jobs.labelled import read_labelled
 
@@ -92,7 +107,7 @@ class ModelInUse:
                 within = cache_beside(source.pacs)
                 cache = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=within)))
             out = cache / "cases"
-            cases, findings = read_labelled(source, settings, use, cache, out, self.progress)
+            cases, findings = read_labelled(source, settings, use, cache, out, self.reading)
         if findings.skipped:
             note(f"{name}: skipped {len(findings.skipped):,}, which `peerward data check` lists.")
         for warning in findings.warnings:
@@ -143,13 +158,15 @@ class ModelInUse:
         return fit_calibration(self._raw(self.validation), MINIMUM_PATIENTS)
 
     def _raw(self, cases: "Cases") -> "Predictions":
+        network, multi_label = self.network, self.file.about.settings.multi_label
         from peerward_agent.jobs.predict import predict
 
-        multi_label = self.file.about.settings.multi_label
-        return predict(self.network, cases, multi_label, self.progress, exact=True)
+        return predict(network, cases, multi_label, self.progress, exact=True)
 
     @cached_property
     def network(self) -> "Network":
+        if self._importing:
+            self._importing.result()
         from peerward_agent.jobs.predict import open_network
 
         return open_network(self.file)
@@ -158,10 +175,12 @@ class ModelInUse:
 @contextmanager
 def using(home: Path | None, model: str, variant: Variant) -> Iterator[ModelInUse]:
     """Images that are read meanwhile are deleted at the end."""
-    from peerward_agent.control.requests import Export
+    from concurrent.futures import ThreadPoolExecutor
+
     from peerward_agent.jobs.model_file import read_model
 
     with (
+        ThreadPoolExecutor(1) as meanwhile,
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,
         progress_bars() as progress,
     ):
@@ -169,11 +188,13 @@ def using(home: Path | None, model: str, variant: Variant) -> Iterator[ModelInUs
         if not path.is_file():
             if model.endswith(".safetensors") or not has_site(home_folder(home)):
                 raise InputError(f"There is no model file {model}, nor a study of that name here.")
+            from peerward_agent.control.requests import Export
+
             path = Path(name, "model").absolute()
             study = ask(home, Export(study=model, out=path, variant=variant), progress)
         elif variant != "federated":
             raise InputError("--model chooses among a study's models. A file holds just one.")
-        yield ModelInUse(read_model(path), study, Path(name), progress)
+        yield ModelInUse(read_model(path), study, Path(name), progress, meanwhile)
 
 
 def which(model: ModelInUse) -> str:

@@ -113,7 +113,7 @@ def predict(
             inputs,
             settings,
             cache,
-            used.progress,
+            used.reading,
             images=images,
             columns=sources[0].columns,
             pacs=sources[0].pacs,
@@ -122,15 +122,17 @@ def predict(
             note(f"Skipped {each.image}: {each.reason}")
         if not cases:
             raise InputError("None of the inputs holds an image that can be read.")
-        from peerward_agent.jobs.explain import UNLIKE, unlike_training, write_overlays
-
         predictions = used.predict(cases)
+        from peerward_agent.jobs.predict import UNLIKE, unlike_training
+
         rows = prediction_rows(cases, predictions)
         unlike = list(
             compress((case.image for case in cases), unlike_training(used.network, cases))
         )
         maps = []
         if explain:
+            from peerward_agent.jobs.explain import write_overlays
+
             maps = write_overlays(
                 used.network, cases, explain, used.progress, predictions.leading()
             )

@@ -1,4 +1,4 @@
-"""Why a model said what it did, and whether it should have been asked at all."""
+"""Why a model said what it did."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.reopen import Reopened, reopen
-from peerward_agent.learning import likeness
+from peerward_agent.jobs.predict import unlike_training as unlike_training
 from peerward_agent.learning.attention import Attention, attention
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
@@ -24,11 +24,6 @@ from peerward_protocol.errors import InputError, PeerwardError
 
 Label = str | Sequence[str | None] | None
 """The class to explain, for all cases or for each. None stands for a case's likeliest."""
-
-UNLIKE = (
-    "does not look like the images that the model was trained on, so its prediction may mean"
-    " nothing. Check that it is the same kind of exam, and upright."
-)
 
 
 @dataclass(frozen=True)
@@ -92,11 +87,6 @@ def write_overlays(
         with replacing(paths[explanation.index]) as path:
             path.write_bytes(explanation.png())
     return paths
-
-
-def unlike_training(network: Network, cases: Cases) -> NDArray[np.bool]:
-    """Which cases deserve the warning `UNLIKE`, after their name."""
-    return likeness.distances(network.profile, cases) > likeness.LIMIT
 
 
 def _class_number(label: str, classes: tuple[str, ...]) -> int:

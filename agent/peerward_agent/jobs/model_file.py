@@ -72,8 +72,9 @@ def read_model(path: Path) -> ModelFile:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             about = About.model_validate_json((file.metadata() or {})[_KEY])
-        about.calibration.check(about.settings)
-        return ModelFile(about, safetensors.numpy.load_file(path))
+            about.calibration.check(about.settings)
+            names = file.keys()
+            return ModelFile(about, {name: file.get_tensor(name) for name in names})
     except (safetensors.SafetensorError, KeyError) as error:
         raise InputError(f"{path} is not a whole model from `peerward export`.") from error
     except ValidationError as error:

@@ -33,8 +33,7 @@ TOP_SLICES = 3
 
 
 def scorer(model: ModelFile, progress: Progress) -> Callable[[Cases], list[dict[str, Any]]]:
-    from peerward_agent.jobs.explain import unlike_training
-    from peerward_agent.jobs.predict import open_network, predict
+    from peerward_agent.jobs.predict import open_network, predict, unlike_training
 
     network, about = open_network(model), model.about
 

@@ -23,10 +23,10 @@ from peerward_agent.imaging.pacs.results import Result, as_dicom, result_uids
 from peerward_agent.imaging.pacs.session import Session
 from peerward_agent.imaging.source import Skipped
 from peerward_agent.imaging.tables.labels import NO_FINDING
-from peerward_agent.jobs.explain import UNLIKE, explain, unlike_training
+from peerward_agent.jobs.explain import explain
 from peerward_agent.jobs.model_file import ModelFile
 from peerward_agent.jobs.pacs_scores import TOP_SLICES
-from peerward_agent.jobs.predict import open_network, predict
+from peerward_agent.jobs.predict import UNLIKE, open_network, predict, unlike_training
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 from peerward_protocol.values import digest

@@ -1,18 +1,27 @@
-"""Running a model on cases."""
+"""Running a model on cases, and telling whether it should have been asked at all."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.model_file import ModelFile
+from peerward_agent.learning import likeness
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
+from peerward_agent.learning.one_dnn import LinearByOneDnn
 from peerward_agent.progress import Progress
 from peerward_agent.report.predictions import Predictions
 from peerward_protocol.errors import PeerwardError
+
+UNLIKE = (
+    "does not look like the images that the model was trained on, so its prediction may mean"
+    " nothing. Check that it is the same kind of exam, and upright."
+)
 
 
 class NoAnswerError(PeerwardError):
@@ -32,10 +41,16 @@ def predict(
 ) -> Predictions:
     """The model's raw output, to which a calibration can be applied.
 
-    `exact` is for what a person reads: 16 bits can move a probability by several hundredths.
+    `exact` is for what a person reads: 16 bits can move a probability by 0.03.
     """
     hardware = replace(find_hardware(), precision=torch.float32) if exact else find_hardware()
-    chances = probabilities(network, cases, multi_label, hardware, progress)
+    with LinearByOneDnn() if hardware.precision == torch.float32 else nullcontext():
+        chances = probabilities(network, cases, multi_label, hardware, progress)
     if not np.isfinite(chances).all():
         raise NoAnswerError
     return Predictions.of(cases, chances, multi_label)
+
+
+def unlike_training(network: Network, cases: Cases) -> NDArray[np.bool]:
+    """Which cases deserve the warning `UNLIKE`, after their name."""
+    return likeness.distances(network.profile, cases) > likeness.LIMIT

@@ -3,11 +3,14 @@
 import csv
 import io
 import json
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 import safetensors
+import timm
+import torch
 from sklearn.metrics import roc_auc_score
 
 from peerward_agent.cli import main
@@ -16,6 +19,7 @@ from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs.labelled import read_labelled
 from peerward_agent.jobs.model_file import About, ModelFile, read_model, save_model
 from peerward_agent.jobs.train import train_apart
+from peerward_agent.learning.one_dnn import LinearByOneDnn
 from peerward_agent.progress import silent
 from peerward_agent.study_file import read_study_file
 from tests.sites import study_file
@@ -71,6 +75,25 @@ def test_evaluate_reports_what_predict_gives_and_names_no_patient(
     predicted = {row["image"]: row for row in csv.DictReader(io.StringIO(printed.out))}
     assert all(predicted[row["image"]].items() <= row.items() for row in rows)
     assert "not recalibrated" in printed.err
+
+
+@pytest.mark.parametrize("backbone", ["test_vit", "test_convnext"])
+def test_one_dnn_gives_the_features_that_plain_pytorch_does(backbone):
+    torch.manual_seed(0)
+    module, images = timm.create_model(backbone).eval(), torch.randn(2, 3, 160, 160)
+    with torch.inference_mode():
+        plain = module(images)
+        with LinearByOneDnn():
+            torch.testing.assert_close(module(images), plain, atol=1e-5, rtol=1e-4)
+
+
+def test_a_table_that_cannot_be_used_is_refused_before_pytorch_loads(model, tmp_path):
+    (table := tmp_path / "empty.csv").write_text("image\n")
+    command = [sys.executable, "-X", "importtime", "-m", "peerward_agent", "predict", model, table]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "has no rows" in said
+    assert " numpy\n" in said
+    assert " torch\n" not in said
 
 
 def test_a_calibration_and_its_thresholds_travel_in_the_file(peerward, model, tables, tmp_path):
