@@ -3,6 +3,7 @@
 import re
 
 _COLUMNS = "under Columns, on the Data screen"
+_LABELS = "under Labels, on the Data screen"
 _REWORDED = {
     r"Go on with `peerward study resume`": "Press Resume, on the Monitor screen, to go on",
     r"Decide with `peerward study approve` or `decline`": "It waits for this site's decision",
@@ -23,6 +24,13 @@ _REWORDED = {
         "Match it to a class or leave it out, under Labels on the Data screen"
     ),
     r"--labels (.*?)=(.*?): ": r'The label "\1" is matched to "\2". ',
+    r"(Map your own words to them|give it) with --labels WORD=CLASS": rf"\1 {_LABELS}",
+    r"with --images or --pacs, and name their column with --columns": (
+        f"under Source, and name their column {_COLUMNS}"
+    ),
+    r"use `peerward data preview`": "drop it on this window",
+    r"`peerward privacy (policy|show)`": "the Privacy screen",
+    r"To stop, use `study leave`": "To stop, press Leave",
     r"--hours takes": '"Allowed hours" takes',
     r"--ca, --certificate and --key take": "They must be",
     r"(?<=address): other users of this machine can see a command line.*": '. Use "Sign-in".',

@@ -9,13 +9,11 @@ Images are generated, unless FOLDER holds the reference task's skewed-1.csv to s
 
 import argparse
 import csv
-import tempfile
 import threading
 from functools import partial
 from pathlib import Path
 
 from PIL import Image
-from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QScrollArea
 
 from peerward_agent.control import requests
@@ -23,9 +21,9 @@ from peerward_agent.harness.federation import federation
 from peerward_agent.harness.live_demo import NAMES
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.study_file import settings_of
-from peerward_gui.__main__ import application
 from peerward_gui.theme.current import theme
 from tests.gui.driving import idle, opened
+from tests.gui.timing import fresh_application
 
 SIZES = (1366, 768), (1920, 1080)
 README = {"monitor": "light", "viewer": "dark"}
@@ -141,11 +139,8 @@ def main():
     which.add_argument("--readme", action="store_true")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
-    app = application()
-    with tempfile.TemporaryDirectory() as name:
+    with fresh_application() as name:
         folder = Path(name)
-        QSettings.setDefaultFormat(QSettings.Format.IniFormat)
-        QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, name)
         if given.reference:
             tables = [given.reference.absolute() / f"skewed-{n}.csv" for n in (1, 2, 3)]
         else:
@@ -160,7 +155,6 @@ def main():
         ):
             person.patience = 3600 if given.reference else 180
             tour(person, partial(shoot, given.out, person), sites, tables, settings)
-    app.quit()
     for screen, look in README.items() if given.readme else ():
         target = Path(__file__).parents[2] / "docs" / "images" / f"{screen}.png"
         target.parent.mkdir(exist_ok=True)

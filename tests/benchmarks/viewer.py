@@ -1,26 +1,24 @@
 """How long the viewer takes to show a map, and how long its window ever stalls.
 
-    python -m tests.benchmarks.viewer WORK [RADIOGRAPH...]
+    xvfb-run -s "-screen 0 1920x1080x24" python -m tests.benchmarks.viewer [RADIOGRAPH...]
 
-It needs a display, or `xvfb-run`. The networks have random weights, which cost the same as any.
+The networks have random weights, which cost the same as any.
 """
 
 import argparse
 import multiprocessing
-import statistics
-import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from PIL import Image
-from PySide6.QtCore import QEventLoop, Qt, QTimer
-from PySide6.QtWidgets import QApplication
+from PySide6.QtCore import QTimer
 
-from peerward_agent.startup import collect_garbage_seldom
 from peerward_gui.theme.current import theme
 from peerward_gui.viewer.page import ViewerPage
+from tests.gui.timing import fresh_application, print_figures, seconds_until, stalls
 
 MODELS = {
     "DINOv2-small (standard)": 'recipe = "standard"\n[model]',
@@ -53,15 +51,10 @@ def prepare(work, cases):
         model_file(work / f"{number}.safetensors", read_study_file(work / "study.toml"))
 
 
-def until(page, condition):
-    began, loop = time.perf_counter(), QEventLoop()
-    timer = QTimer(interval=5)
-    timer.timeout.connect(lambda: (condition() or page.banner.isVisible()) and loop.quit())
-    timer.start()
-    loop.exec()
-    timer.stop()
+def until(page, condition, act=lambda: None):
+    seconds = seconds_until(lambda: condition() or page.banner.isVisible(), act)
     assert not page.banner.isVisible(), page.banner.label.text()
-    return time.perf_counter() - began
+    return seconds
 
 
 def seconds_to_map(page, act):
@@ -72,33 +65,25 @@ def seconds_to_map(page, act):
         ready = page.session.reading is not was and opinion.layers and canvas.opinion.layers
         return ready and canvas.scene and not canvas.repaint()
 
-    began = time.perf_counter()
-    act()
-    until(page, painted)
-    return time.perf_counter() - began
+    return until(page, painted, act)
 
 
 def time_maps(page, work, given):
+    def opening(file):
+        return seconds_to_map(page, lambda: page.open_files([file]))
+
     files = [work / "large" / f"{number}.dcm" for number in range(RADIOGRAPHS)]
-    opened = [seconds_to_map(page, lambda f=f: page.open_files([f])) for f in files[:ALONE] + given]
-    print(f"  opened, {SIDE} pixels: {spread(opened[:ALONE])}")
-    for file, seconds in zip(given, opened[ALONE:], strict=True):
-        print(f"  opened, {file.name}: {seconds:.2f} s")
+    figures = {f"to the map of {SIDE:,} pixels, opened": median(map(opening, files[:ALONE]))}
+    figures |= {f"to the map of {file.name}": opening(file) for file in given}
     seconds_to_map(page, lambda: page.open_files(files[ALONE:]))
     last = page.session.worklist.entries[-3:]
     picked = [seconds_to_map(page, lambda e=e: page.session.select(e)) for e in last]
-    print(f"  picked while the worklist is being scored: {spread(picked)}")
+    return figures | {"to the map, picked while the worklist is being scored": median(picked)}
 
 
-def time_stalls(page, work, seconds):
+def time_worklist(page, work):
     """A reader who never rests: scrolling, sorting, windowing and changing case."""
-    session, view, gaps, turns = page.session, page.worklist.view, [], count()
-    last = [time.perf_counter(), time.thread_time()]
-
-    def tick():
-        now = time.perf_counter(), time.thread_time()
-        gaps.append((now[0] - last[0], now[1] - last[1]))
-        last[:] = now
+    session, view, turns, figures = page.session, page.worklist.view, count(), {}
 
     def fidget():
         turn, bar = next(turns), view.verticalScrollBar()
@@ -112,57 +97,54 @@ def time_stalls(page, work, seconds):
         if turn % 10 == 5 and (entries := session.worklist.entries):
             session.select(entries[0 if turn % 20 == 5 else turn * 997 % len(entries)])
 
-    clock, reader = QTimer(interval=2), QTimer(interval=200)
-    clock.setTimerType(Qt.TimerType.PreciseTimer)
-    clock.timeout.connect(tick), reader.timeout.connect(fidget)
-    clock.start(), reader.start()
-    page.open_files([work / "many"])
-    listed = until(page, lambda: not session.listing)
-    worklist, end = session.worklist, time.monotonic() + seconds
-    took = until(page, lambda: worklist.scored == len(worklist.entries) or time.monotonic() > end)
-    clock.stop(), reader.stop()
-    wall, processor = 1000 * np.array(gaps).T
-    print(f"  {len(worklist.entries):,} listed in {listed:.1f} s")
-    print(f"  {worklist.scored:,} scored in {took:.0f} s")
-    print(f"  longest stall: {wall.max():.0f} ms; of processor time, {processor.max():.0f} ms")
+    def scored():
+        return session.worklist.scored == len(session.worklist.entries)
+
+    reader = QTimer(interval=200)
+    reader.timeout.connect(fidget)
+    reader.start()
+    with stalls(figures, "a long worklist"):
+        page.open_files([work / "many"])
+        figures["a long worklist: listed"] = until(page, lambda: not session.listing)
+        figures["a long worklist: then scored"] = until(page, scored)
+    reader.stop()
+    return figures
 
 
-def spread(seconds):
-    return f"median {statistics.median(seconds):.2f} s, longest {max(seconds):.2f} s"
+def measure(radiographs=(), cases=10_000, only=None):
+    """Seconds, by name."""
+    figures = {}
+    with fresh_application() as folder:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            pool.submit(prepare, work := Path(folder), 1 if only == "maps" else cases).result()
+        theme().choose("dark")
+        for number, name in enumerate(MODELS):
+            if only not in (None, "worklist" if name == "tiny" else "maps"):
+                continue
+            page = ViewerPage(work / "home")
+            theme().dress(page)
+            page.resize(1700, 1040)
+            page.show()
+            try:
+                page.open_files([work / f"{number}.safetensors"])
+                own = {"loaded": until(page, lambda page=page: page.session.models.main.model)}
+                if name == "tiny":
+                    own |= time_worklist(page, work)
+                else:
+                    own |= time_maps(page, work, radiographs)
+                figures |= {f"{name}: {what}": seconds for what, seconds in own.items()}
+            finally:
+                page.session.close()
+                page.close()
+    return figures
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
     parser.add_argument("radiographs", type=Path, nargs="*")
-    parser.add_argument("--cases", type=int, default=10_000)
-    parser.add_argument("--only", choices=["maps", "stalls"])
-    parser.add_argument("--seconds", type=float, default=180, help="the most to score for")
-    given = parser.parse_args()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(prepare, given.work, given.cases).result()
-    collect_garbage_seldom()  # as the window does
-    app = QApplication([])
-    theme().choose("dark")
-    for number, name in enumerate(MODELS):
-        if given.only not in (None, "stalls" if name == "tiny" else "maps"):
-            continue
-        page = ViewerPage(given.work / "home")
-        theme().dress(page)
-        page.resize(1700, 1040)
-        page.show()
-        try:
-            page.open_files([given.work / f"{number}.safetensors"])
-            loaded = until(page, lambda page=page: page.session.models.main.model)
-            print(f"{name}: loaded in {loaded:.1f} s", flush=True)
-            if name == "tiny":
-                time_stalls(page, given.work, given.seconds)
-            else:
-                time_maps(page, given.work, given.radiographs)
-        finally:
-            page.session.close()
-            page.close()
-    app.quit()
+    parser.add_argument("--cases", type=int, default=10_000, help="In the long worklist.")
+    parser.add_argument("--only", choices=["maps", "worklist"])
+    print_figures(measure(**vars(parser.parse_args())))
 
 
 if __name__ == "__main__":

@@ -159,6 +159,14 @@ def test_a_finding_has_four_outcomes():
     assert [(s.share, s.right) for s in squares] == [(0.75, 1), (0.25, 0), (0, 0), (1, 1)]
 
 
+def test_a_check_s_findings_about_labels_name_no_command_line_option(tables, tmp_path):
+    settings = StudySettings(name="s", classes=["normal", "mass"], task="multi-label")
+    source = DataSource(path=tables[3], labels={"pneumonia": "", "effusion": ""})
+    found = check_data(CheckData(source, settings, tmp_path, tmp_path / "sheet.png", 1), silent)
+    [said] = [text for text in [*found.errors, *found.warnings] if "--labels" in text]
+    assert for_the_window(said).endswith("under Labels, on the Data screen.")
+
+
 def test_quantities():
     assert [size(n) for n in (0, 999, 1000, 999_900, 44_747_000)] == [
         *("0 B", "999 B", "1.0 kB", "1.0 MB", "45 MB")

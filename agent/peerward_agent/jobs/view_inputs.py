@@ -1,7 +1,8 @@
 """The viewer's worklist: found all at once, and prepared for a model a few at a time."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError
 
 _lasting_decoders = cache(Decoders)
+_LISTERS = 4
+"""The most decoders that wait between listings. Starting them would double a CT's listing."""
 
 
 def list_inputs(job: ListInputs, progress: Progress) -> Listing:
@@ -35,8 +38,7 @@ def list_inputs(job: ListInputs, progress: Progress) -> Listing:
             raise InputError(f"{searches[0].name} is the worklist of a search. Open it by itself.")
         return list_search(searches[0], job.home)
     data, notes = DataSettings(), Notes()
-    # Its own decoders, since a listing may be broken off while they are busy.
-    with Decoders() as decoders:
+    with _listing() as decoders:
         reader = Reader(job.cache, Rendering.of(data, 0), decoders, Disk(), progress)
         slices = _loose_slices(job.paths, reader)
         named = sort_out(list(slices.values()), str, reader, notes)[0]
@@ -87,6 +89,19 @@ def prepare_inputs(
             own = (case for case in cases if case.files == one.files)
             prepared.append(_as_inputs(one, own, job.rendering))
     return prepared, notes.skipped
+
+
+def listers() -> Decoders:
+    return _lasting_decoders(min(_LISTERS, all_cores()))
+
+
+@contextmanager
+def _listing() -> Iterator[Decoders]:
+    """A listing that is broken off may leave them busy, so the next one gets others."""
+    with ExitStack() as if_broken_off:
+        if_broken_off.callback(_lasting_decoders.cache_clear)
+        yield if_broken_off.enter_context(listers())
+        if_broken_off.pop_all()
 
 
 def _as_inputs(one: Input, cases: Iterable[Case], rendering: Rendering) -> list[Input]:

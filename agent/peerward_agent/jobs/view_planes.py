@@ -1,6 +1,5 @@
 """An original at its full size and bit depth, laid out as the model's pictures are."""
 
-import importlib
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import TypeVar
@@ -39,8 +38,10 @@ def _decoder() -> Decoders:
 
 
 def start_decoder(job: StartDecoder, progress: Progress) -> None:
-    list(_decoder().map(_import, ["imaging.formats.dicom", "imaging.pipeline"]))
-    _import("jobs.view_inputs")
+    from peerward_agent.jobs.view_inputs import listers
+
+    for decoders in _decoder(), listers():
+        decoders.warm_up("peerward_agent.imaging.formats.dicom", len(decoders))
 
 
 def read_planes(job: ReadPlanes, progress: Progress) -> Planes:
@@ -74,10 +75,6 @@ def _keep(files: Files) -> None:
 def _with_retrieved(work: Callable[[Request], T], job: Request) -> T:
     with holding(_retrieved), explained():
         return work(job)
-
-
-def _import(module: str) -> None:
-    importlib.import_module(f"peerward_agent.{module}")
 
 
 def _readable(found: T | Unreadable) -> T:

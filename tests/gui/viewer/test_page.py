@@ -17,6 +17,8 @@ from peerward_agent.jobs.labelled import read_labelled
 from peerward_agent.jobs.model_file import read_model
 from peerward_agent.jobs.predict import open_network
 from peerward_agent.jobs.train import train_apart
+from peerward_agent.jobs.view_inputs import list_inputs, listers
+from peerward_agent.jobs.view_requests import ListInputs
 from peerward_agent.progress import silent
 from peerward_agent.report.calibration import Calibration
 from peerward_gui.viewer.viewport import CT_PRESETS
@@ -139,6 +141,17 @@ def test_the_case_on_screen_goes_ahead_of_the_worklist(page, table, qtbot, tmp_p
     assert page.session.reading.entry is worklist.entries[-1]
     qtbot.waitUntil(lambda: bool(page.session.reading.evidence), timeout=PATIENCE)
     assert worklist.scored < before + 200 < 400
+
+
+def test_a_listing_that_is_broken_off_does_not_spoil_the_next(table, tmp_path):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    job = ListInputs((table.parent / "images",), tmp_path, tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        list_inputs(job, stop)
+    with listers():
+        assert len(list_inputs(job, silent).inputs) == 12
 
 
 def test_mouse_and_keys_work_as_in_a_pacs(page, table, qtbot):
