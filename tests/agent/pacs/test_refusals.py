@@ -4,6 +4,7 @@ import json
 import logging
 import socket
 import subprocess
+import threading
 from contextlib import ExitStack, contextmanager
 
 import psutil
@@ -244,6 +245,32 @@ def test_a_careless_pacs_never_gives_a_row_another_patients_image(tmp_path, capl
     ]
     assert reasons(findings).keys() == {"A2", "A17"}
     assert TELLTALE not in caplog.text
+
+
+def test_a_connection_that_is_refused_gives_way_to_the_one_that_works(tmp_path):
+    def hold(link):
+        link.find("STUDY", {}, [])
+        held.set()
+        assert refused.wait(60)
+
+    def ask(link):
+        tries.append(link)
+        try:
+            return link.find("STUDY", {}, ["AccessionNumber"])
+        finally:
+            refused.set()
+            holder.join()
+
+    held, refused, tries = threading.Event(), threading.Event(), []
+    with (
+        careless_pacs(tmp_path, [radiograph(1)], one_at_a_time=True, patience=5) as file,
+        Session(file, silent) as session,
+    ):
+        session.ask(lambda link: link.find("STUDY", {}, []))
+        (holder := threading.Thread(target=session.ask, args=[hold])).start()
+        assert held.wait(60)
+        assert session.ask(ask).matches == [{"AccessionNumber": "A1"}]
+    assert len(tries) == len(set(tries)) == 2
 
 
 def test_an_endless_answer_is_broken_off_and_not_taken_for_the_next(tmp_path, monkeypatch):

@@ -34,12 +34,8 @@ from peerward_agent.imaging.pacs.receiver import VERIFICATION, Receiver
 
 _FIND, _MOVE, _GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 _RESULTS = uid.SecondaryCaptureImageStorage, uid.ComprehensiveSRStorage
-_PENDING, _CANCELLED, _UNKNOWN_DESTINATION, _NOT_AUTHORISED = (
-    (0xFF00, 0xFF01),
-    0xFE00,
-    0xA801,
-    0x124,
-)
+_PENDING = 0xFF00, 0xFF01
+_CANCELLED, _UNKNOWN_DESTINATION, _NOT_AUTHORISED = 0xFE00, 0xA801, 0x124
 _EXPLAINED = None, 0, _UNKNOWN_DESTINATION
 _PASSWORD, _TOKEN = 2, 5
 _ASK = "Ask its administrator to allow the AE title {} from this machine"

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from queue import Empty, LifoQueue, Queue
-from typing import Literal, Self, TypeVar
+from queue import Empty, PriorityQueue, Queue
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import tenacity
 
@@ -27,6 +28,14 @@ _SECONDS_A_REPORT = 0.2
 _RESUME = "Run the command again when that is put right: it goes on where it stopped."
 
 
+class _Idle(NamedTuple):
+    """Ordered so that, if the PACS allows fewer connections, those that work are taken first."""
+
+    has_failed: bool
+    number: int
+    link: Link
+
+
 class Session:
     def __init__(self, file: Path, progress: Progress, *, urgent: bool = False) -> None:
         """`urgent` is for the one exam that a person waits for, whatever the allowed hours."""
@@ -45,10 +54,9 @@ class Session:
 
             self._receiver = Receiver(self.archive)
             self._links = [DimseLink(self.archive, self._receiver) for _ in count]
-        # Last in, first out: if the PACS allows fewer connections, those that work are reused.
-        self._idle: LifoQueue[Link] = LifoQueue()
-        for link in self._links:
-            self._idle.put(link)
+        self._idle: PriorityQueue[_Idle] = PriorityQueue()
+        for number, link in enumerate(self._links):
+            self._idle.put(_Idle(False, number, link))
         self._closed, self._lock = threading.Event(), threading.Lock()
         self._next_turn = 0.0
         self._failures: dict[Kind, list[float]] = {}
@@ -65,13 +73,10 @@ class Session:
 
     def __exit__(self, *error: object) -> None:
         self._closed.set()
-        idle = self._take_idle()
+        closed = self._close_idle()
         for link in self._links:
-            if link in idle:
-                link.close()
-            else:
+            if link not in closed:
                 link.interrupt()
-            self._idle.put(link)
         if self._receiver:
             self._receiver.close()
 
@@ -199,23 +204,21 @@ class Session:
         return self._request(request)
 
     def _request(self, request: Callable[[Link], Result]) -> Result:
-        link = self._idle.get()
+        (_, number, link), has_failed = self._idle.get(), True
         try:
             self._pause(0)
-            result = request(link)
+            result, has_failed = request(link), False
         finally:
             if self._closed.is_set():
                 link.close()
-            self._idle.put(link)
+            self._idle.put(_Idle(has_failed, number, link))
         self._answered, self._waiting = time.monotonic(), ""
         return result
 
     def _await_turn(self) -> None:
         while not self.in_hours:
             self._waiting = f"Waiting for {self.archive.name}'s hours, {self.archive.hours}"
-            for link in self._take_idle():
-                link.close()
-                self._idle.put(link)
+            self._close_idle()
             self._pause(1)
         if self.archive.rate:
             with self._lock:
@@ -223,13 +226,15 @@ class Session:
                 self._next_turn = turn + 60 / self.archive.rate
             self._pause(turn - time.monotonic())
 
-    def _take_idle(self) -> list[Link]:
-        links = []
-        try:
+    def _close_idle(self) -> list[Link]:
+        taken = []
+        with suppress(Empty):
             while True:
-                links.append(self._idle.get_nowait())
-        except Empty:
-            return links
+                taken.append(self._idle.get_nowait())
+        for idle in taken:
+            idle.link.close()
+            self._idle.put(idle)
+        return [idle.link for idle in taken]
 
     def _pause(self, seconds: float) -> None:
         if self._closed.wait(max(0, seconds)):
