@@ -15,7 +15,7 @@ from PIL import Image
 from pydicom import uid
 
 from peerward_agent.imaging.decoding.prepare import Picture, scaled
-from peerward_agent.imaging.disk import FileRef
+from peerward_agent.imaging.disk import FileRef, Unreadable
 from peerward_agent.imaging.formats.original import Original
 from tests.agent.imaging import encodings
 from tests.agent.imaging.encodings import Encoding, as_bytes, encapsulate, encode, with_pixels
@@ -172,6 +172,11 @@ OTHER_FORMATS = {
     "TIFF, LZW": lambda: saved(Image.fromarray(TWELVE_BITS), "TIFF", compression="tiff_lzw"),
     "TIFF, big-endian": lambda: saved(Image.fromarray(TWELVE_BITS.astype(">u2")), "TIFF"),
     "TIFF, float": lambda: saved(Image.fromarray(PICTURE / np.float32(255)), "TIFF"),
+    "TIFF, 64-bit float": lambda: imagecodecs.tiff_encode(PICTURE / 255),
+    "TIFF, 16-bit float": lambda: imagecodecs.tiff_encode(PICTURE.astype(np.float16)),
+    "BigTIFF, 64-bit integers, white is zero": lambda: imagecodecs.tiff_encode(
+        -PICTURE.astype(np.int64), bigtiff=True, photometric="miniswhite"
+    ),
     "TIFF, white is zero": lambda: saved(Image.fromarray(~TWELVE_BITS), "TIFF", tiffinfo={262: 0}),
     "TIFF, turned": lambda: saved(Image.fromarray(np.rot90(PICTURE)), "TIFF", tiffinfo={274: 6}),
     "NIfTI": lambda: _nifti(nibabel.Nifti1Image),
@@ -182,6 +187,12 @@ OTHER_FORMATS = {
 @pytest.mark.parametrize("name", OTHER_FORMATS)
 def test_other_formats_give_the_picture_back(read, name):
     np.testing.assert_array_equal(read(OTHER_FORMATS[name]()), PICTURE)
+
+
+def test_a_tiff_of_a_kind_that_is_not_read_is_not_called_damaged(read):
+    colour = imagecodecs.tiff_encode(np.dstack([PICTURE / 255] * 3), photometric="rgb")
+    with pytest.raises(Unreadable, match="kind of TIFF is not supported"):
+        read(colour)
 
 
 @pytest.mark.parametrize(("planes", "axis"), [("contig", -1), ("separate", 0)])

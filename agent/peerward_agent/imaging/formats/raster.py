@@ -5,8 +5,9 @@ from functools import partial
 from io import BytesIO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
+from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.formats import grey
 from peerward_agent.imaging.formats.frame import Frame, Grey, Levels, check_size, too_large
 
@@ -19,7 +20,7 @@ SIGNATURES = {
     b"BM": "BMP",
 }
 _PNG_BIT_DEPTH = 24
-_TIFF_BITS = 258
+_TIFF_SIZE, _TIFF_BITS, _TIFF_ORIENTATION, _TIFF_CHANNELS = (256, 257), 258, 274, 277
 _TIFF_PLANES, _SEPARATE = 284, 2
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
@@ -31,11 +32,37 @@ def frames(data: bytes) -> list[Frame]:
         image = Image.open(BytesIO(data), formats=formats)
     except Image.DecompressionBombError:
         raise too_large() from None
+    except UnidentifiedImageError:
+        if formats != ["TIFF"]:
+            raise
+        return [Frame(partial(_grey, read), levels=read) for read in _rare_tiff(data)]
     size, count = image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
     check_size(*size, count)
     pages = [page for page in range(count) if _turn_to(image, page).size == size]
     readers = [partial(_levels, image, page, data) for page in pages]
     return [Frame(partial(_grey, read), levels=read) for read in readers]
+
+
+def _rare_tiff(data: bytes) -> list[Callable[[], Levels]]:
+    """Pillow opens none of 16- or 64-bit floats or 64-bit integers, which NumPy's users save."""
+    import imagecodecs
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    def levels(page: int, inverse: bool) -> Levels:
+        return Levels(imagecodecs.tiff_decode(data, index=page).astype(np.float64), None, inverse)
+
+    stream, tags = BytesIO(data), ImageFileDirectory_v2(data[: 16 if data[2:3] == b"+" else 8])
+    pages: list[tuple[list[int], bool]] = []
+    while tags.next:
+        stream.seek(tags.next)
+        tags.load(stream)
+        size, shades = [tags[tag] for tag in _TIFF_SIZE], tags.get(_TIFF_PHOTOMETRIC, 1)
+        check_size(size[0], size[1], len(pages) + 1)
+        if max(shades, tags.get(_TIFF_CHANNELS, 1), tags.get(_TIFF_ORIENTATION, 1)) > 1:
+            raise Unreadable("this kind of TIFF is not supported; save it as 16-bit grey")
+        pages.append((size, shades == _WHITE_IS_ZERO))
+    full = pages[0][0]
+    return [partial(levels, n, inverse) for n, (size, inverse) in enumerate(pages) if size == full]
 
 
 def _turn_to(image: Image.Image, page: int) -> Image.Image:
