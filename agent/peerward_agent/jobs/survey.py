@@ -7,10 +7,10 @@ from typing import Any
 from peerward_agent.imaging.names import printable, word
 from peerward_agent.imaging.notes import Notes
 from peerward_agent.imaging.source import Findings
-from peerward_agent.imaging.tables import columns
 from peerward_agent.imaging.tables.labels import is_mark
 from peerward_agent.imaging.tables.roles import SPLIT_WORDS, named_columns, roles_of
-from peerward_agent.imaging.tables.sheet import TABLES, Sheet, read_sheet
+from peerward_agent.imaging.tables.rows import sheet_of
+from peerward_agent.imaging.tables.sheet import TABLES, Sheet
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.window_requests import CheckData, ListColumns
 from peerward_agent.progress import Progress
@@ -37,10 +37,7 @@ def list_columns(job: ListColumns, progress: Progress) -> dict[str, Any]:
     if path.is_dir():
         words = dict.fromkeys(_class_folders(path))
     elif path.suffix.lower() in TABLES:
-        own = set(map(columns.heading, job.source.columns.values()))
-        classes = (*job.source.labels, *(job.settings.classes if job.settings else ()))
-        known = set(map(columns.heading, classes))
-        sheet = read_sheet(path, lambda row: columns.count_known(row, own, known), Notes())
+        sheet = sheet_of(job.source, job.settings.classes if job.settings else (), Notes())
         header = sheet.header
         try:
             roles = roles_of(sheet, *named_columns(job.source, None))

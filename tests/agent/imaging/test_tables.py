@@ -82,6 +82,28 @@ def test_a_workbook_with_a_title_numbers_and_merged_cells(take, tmp_path):
     assert [case.patient for case in cases] == ["7", "7", "9"]
 
 
+@pytest.mark.parametrize("name", ["t.xlsx", "t.csv"])
+def test_a_failed_formula_is_neither_a_negative_nor_an_id(table, take, tmp_path, name):
+    rows = [
+        ["image", "patient", "mass", "effusion"],
+        ["x/a.png", "#REF!", "#N/A", 1],
+        ["x/b.png", "#REF!", 1, "#DIV/0!"],
+        ["x/c.png", "7", "", 1],
+        ["#VALUE!", "8", 1, 1],
+    ]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    assert book.active["C2"].data_type == "e"
+    book.save(tmp_path / "t.xlsx")
+    write(tmp_path / "t.csv", "\n".join(",".join(map(str, row)) for row in rows))
+    findings, cases = take(tmp_path / name, study(["mass", "effusion"], "multi-label"))
+    np.testing.assert_array_equal(cases.targets, [[NAN, 1], [1, NAN], [0, 1]])
+    assert (findings.patients, findings.errors) == (3, [])
+    assert [one.reason for one in findings.skipped] == ["the row names no image"]
+    assert any("failed formula" in w and "2 cells" in w for w in findings.warnings)
+
+
 def test_a_stray_cell_at_the_far_corner_of_a_workbook_is_refused(take, tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "image", "?"

@@ -29,8 +29,9 @@ _MARKS = {
     **dict.fromkeys(["0", "false", "no", "n", "negative", "neg", "absent"], "negative"),
     **dict.fromkeys(MISSING, "blank"),
     **dict.fromkeys(["-1", "uncertain", "?"], "uncertain"),
+    "#n/a": "failed",
 }
-_VALUES = {"positive": 1, "negative": 0, "masked": MASKED}
+_VALUES = {"positive": 1, "negative": 0, "masked": MASKED, "failed": MASKED}
 _MOST_CLASSES = 1000
 _MOST_ERRORS = 10
 
@@ -92,7 +93,7 @@ class Labeller:
         self._wrong: dict[str, tuple[str, str]] = {}
         self._wrong_rows: Counter[str] = Counter()
         self._others: Counter[str] = Counter()
-        self._blanks = 0
+        self._blanks = self._failed = 0
 
     def class_of(self, name: str) -> int | None:
         return self._class_of.get(plain(name), self._class_of.get(word(name)))
@@ -119,6 +120,7 @@ class Labeller:
                 problem = f'"{cell}" in column "{column}" is not 1, 0, -1 or empty.'
                 self._blame(cell, place, problem)
                 return problem
+            self._failed += mark == "failed"
             found.setdefault(at, []).append(_VALUES[self._meaning.get(mark, mark)])
         # Several columns may stand for one class: any yes is a yes, and any doubt a doubt.
         marks = {at: 1 if 1 in values else min(values) for at, values in found.items()}
@@ -144,6 +146,9 @@ class Labeller:
         if self._blanks:
             meaning = "having no finding" if self._meaning["blank"] == "negative" else "unknown"
             notes.warn(f"An empty label counts as {meaning}, in {counted(self._blanks, 'row')}.")
+        if self._failed:
+            cells = counted(self._failed, "cell")
+            notes.warn(f"A failed formula, such as #N/A, counts as unknown, in {cells}.")
 
     def _is_known(self, name: str) -> bool:
         return plain(name) in self._class_of or word(name) in self._class_of

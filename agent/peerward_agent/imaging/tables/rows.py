@@ -1,6 +1,6 @@
 """A label table as rows that each name some images, and say what is known of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from peerward_agent.imaging.tables.labels import (
 )
 from peerward_agent.imaging.tables.roles import SPLIT_WORDS, keys_of, named_columns, roles_of
 from peerward_agent.imaging.tables.sheet import Sheet, read_sheet
+from peerward_agent.imaging.tables.workbook import FAILED_FORMULA
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import InputError
 
@@ -60,11 +61,15 @@ class _Labelling(NamedTuple):
     in_words: bool
 
 
+def sheet_of(source: DataSource, classes: Iterable[str], notes: Notes) -> Sheet:
+    own = set(map(columns.heading, source.columns.values()))
+    words = set(map(columns.heading, (*source.labels, *classes)))
+    return read_sheet(source.path, lambda row: columns.count_known(row, own, words), notes)
+
+
 def read_table(source: DataSource, task: Task | None, data: DataSettings, notes: Notes) -> Table:
     """With no task, the classes come from the table. With UNLABELLED, labels are not read."""
-    own = set(map(columns.heading, source.columns.values()))
-    classes = set(map(columns.heading, (*source.labels, *(task.classes if task else ()))))
-    sheet = read_sheet(source.path, lambda row: columns.count_known(row, own, classes), notes)
+    sheet = sheet_of(source, task.classes if task else (), notes)
     named, class_columns = named_columns(source, task)
     roles = roles_of(sheet, named, class_columns)
     keys = keys_of(sheet, roles, named)
@@ -87,7 +92,7 @@ def read_table(source: DataSource, task: Task | None, data: DataSettings, notes:
     for (number, cells), date in zip(sheet.rows, dates, strict=True):
         place = f"{sheet.name}, row {number}"
         said = {role: cells[at] for role, at in roles.items()}
-        key = next((key for key in keys if said[key]), None)
+        key = next((key for key in keys if said[key] not in ("", FAILED_FORMULA)), None)
         if key is None:
             notes.skip(place, Cause.NOT_FOUND, "the row names no image")
         elif isinstance(labels := labelling.label(cells, place) if labelling else (), str):

@@ -14,13 +14,14 @@ from peerward_agent.imaging import limits
 from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.notes import Notes, some
-from peerward_agent.imaging.tables.workbook import read_workbook
+from peerward_agent.imaging.tables.workbook import FAILED_FORMULA, read_workbook
 from peerward_protocol.errors import InputError
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
 _ROWS_ABOVE_HEADER = 50
 _END = "\0end"
 _NEVER_CLOSED: list[str] = []
+_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
 _INVISIBLE = " \t\r\n\xa0\u200b\u200e\u200f\u202f\u3000\ufeff\x1a"
 
 Rows = Iterator[list[str]]
@@ -132,7 +133,7 @@ def _tidy(cell: str) -> str:
     cell = cell.strip(_INVISIBLE)
     if cell.startswith(("'", "=")) and (kept := re.fullmatch(r"'([^']+)|=\"(.*)\"", cell)):
         return kept[1] or kept[2]
-    return cell
+    return FAILED_FORMULA if cell in _ERRORS else cell
 
 
 def _too_large(path: Path) -> InputError:

@@ -6,11 +6,13 @@ from io import BytesIO
 from peerward_agent.imaging import limits
 from peerward_agent.imaging.disk import Unreadable
 
+FAILED_FORMULA = "#N/A"
+"""Stands for any of a spreadsheet's errors. It says nothing, and a blank may mean "no"."""
 _UNPACKED_BYTES = 4 * limits.TABLE_BYTES
 
 
 def read_workbook(data: bytes) -> list[tuple[str, list[list[str]]]]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
     sheets = []
     try:
@@ -25,7 +27,11 @@ def read_workbook(data: bytes) -> list[tuple[str, list[list[str]]]]:
             last_row, last_column = sheet.end or (0, 0)
             if (last_row + 1) * (last_column + 1) > limits.TABLE_CELLS:
                 raise Unreadable("too large", lasting=False)
-            rows = [list(map(_as_typed, row)) for row in sheet.to_python(skip_empty_area=False)]
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows = [
+                [FAILED_FORMULA if isinstance(cell, CellError) else _as_typed(cell) for cell in row]
+                for row in cells
+            ]
             # A cell merged over several rows, such as a patient's id, is stored in the first only.
             for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
                 for row in rows[top + 1 : bottom + 1] if left <= last_column else ():
