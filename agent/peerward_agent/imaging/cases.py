@@ -4,14 +4,15 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from peerward_agent.imaging.disk import FileRef
+from peerward_agent.imaging.disk import IN_PACS, FileRef, in_pacs
 from peerward_agent.imaging.names import loose_id
+from peerward_agent.places import pacs_folder
 from peerward_protocol.errors import PeerwardError
 
 FORMAT = 1
@@ -147,8 +148,32 @@ class Cases(Sequence[Case]):
         if saved["format"] != FORMAT:
             raise PeerwardError(f"{path} was written by another version of Peerward.")
         originals = [tuple(FileRef(*file) for file in files) for files in saved["originals"]]
+        pixel_files = saved["pixel_files"]
+        if (home := _home_of(path, pixel_files)) is not None:
+            pixel_files = [str(_in_cache(home, file)) for file in pixel_files]
+            originals = [tuple(_in_home(home, file) for file in files) for files in originals]
         cases = []
         for row in saved["cases"]:
-            row[2], row[5], row[7] = tuple(row[2]), originals[row[5]], saved["pixel_files"][row[7]]
+            row[2], row[5], row[7] = tuple(row[2]), originals[row[5]], pixel_files[row[7]]
             cases.append(Case(*row))
         return cls(cases, saved["classes"], saved["image_size"])
+
+
+def _home_of(path: Path, pixel_files: Sequence[str]) -> Path | None:
+    """The home folder of a study's cases, if it has been moved or copied with their pixels."""
+    studies = path.absolute().parent.parent
+    here = {old: _in_cache(studies.parent, old) for old in pixel_files}
+    moved = any(str(new) != old for old, new in here.items())
+    at_home = studies.name == "studies" and all(file.exists() for file in here.values())
+    return studies.parent if moved and at_home else None
+
+
+def _in_cache(home: Path, pixel_file: str) -> Path:
+    """Read as a Windows path, since those take both kinds of separator."""
+    return home.joinpath("cache", *PureWindowsPath(pixel_file).parts[-2:])
+
+
+def _in_home(home: Path, file: FileRef) -> FileRef:
+    if not in_pacs(file):
+        return file
+    return file._replace(path=f"{IN_PACS}{pacs_folder(home) / PureWindowsPath(file.path).name}")

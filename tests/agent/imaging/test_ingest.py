@@ -6,9 +6,9 @@ import signal
 import struct
 import subprocess
 import sys
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import imagecodecs
 import numpy as np
@@ -19,13 +19,14 @@ from pydicom import dcmread, uid
 from peerward_agent.imaging import synthetic
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.decoding.decoders import Decoders
-from peerward_agent.imaging.disk import Unreadable
+from peerward_agent.imaging.disk import IN_PACS, FileRef, Unreadable
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.jobs.ingest import ingest, read_inputs
 from peerward_agent.progress import silent
 from peerward_protocol.errors import PeerwardError
 from tests.agent.imaging.encodings import Encoding, as_bytes, encapsulate, encode, with_pixels
 from tests.agent.imaging.exports import picture, png, radiograph, study, write
+from tests.sites import eventually, has_ended
 
 
 @pytest.fixture
@@ -90,6 +91,23 @@ def test_deleted_pixels_are_missed_clearly_and_made_again(take, site, cache):
     with pytest.raises(PeerwardError, match="were deleted"):
         all_pixels(cases)
     np.testing.assert_array_equal(all_pixels(take(site)[1].part("train")), expected)
+
+
+@pytest.mark.usefixtures("warm_decoders")
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_home_that_is_moved_or_copied_keeps_its_studies_images(site, tmp_path, move):
+    old, new, within = tmp_path / "old", tmp_path / "new", "studies/1/cases"
+    ingest(DataSource(path=site), study(), old / "cache", old / within, silent)
+    first, *rest = cases = Cases.load(old / within)
+    expected, exam = all_pixels(cases), FileRef(f"{IN_PACS}{old}/pacs/main.json", "1/2/3")
+    mixed = Cases([replace(first, files=(exam,)), *rest], cases.classes, cases.image_size)
+    write(old / within, mixed.to_bytes())
+    move(old, new)
+    moved = Cases.load(new / within)
+    np.testing.assert_array_equal(all_pixels(moved), expected)
+    assert moved[0].pixel_file.startswith(str(new))
+    assert moved[0].files == (FileRef(f"{IN_PACS}{new / 'pacs' / 'main.json'}", "1/2/3"),)
+    assert moved[1].files == cases[1].files
 
 
 def test_an_interrupted_run_resumes_where_it_stopped(take, site, cache, monkeypatch):
@@ -157,17 +175,7 @@ except KeyboardInterrupt:
         parent.send_signal(getattr(signal, ending))
         assert parent.communicate(timeout=20)[1] == b""
     assert children
-    deadline = time.monotonic() + 20
-    while any(map(is_alive, children)):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    eventually(lambda: all(map(has_ended, children)), 20)
 
 
 @pytest.mark.usefixtures("warm_decoders")
@@ -255,6 +263,7 @@ def test_the_demos_scanners_differ_in_encoding_and_not_in_picture(take, tmp_path
     assert len(files) == 4
 
 
+@pytest.mark.usefixtures("warm_decoders")
 def test_cases_never_get_other_images_from_a_cache_that_was_deleted_and_filled_again(tmp_path):
     def prepare(name, seeds):
         for seed in seeds:
