@@ -49,7 +49,13 @@ def worth_joining(
         models[TUNED] = tuned
         pairs += [(TUNED, ALONE), (TUNED, FEDERATED)]
     comparison = compare(models, pairs, draws)
-    return replace(comparison, answer=_answer(comparison))
+    if federated.classes_with(FEWEST_PATIENTS):
+        return replace(comparison, answer=_answer(comparison))
+    answer = (
+        f"The data cannot tell. A verdict needs {FEWEST_PATIENTS} test patients with a class and"
+        f" {FEWEST_PATIENTS} without it, and this site has {comparison.patients:,} in all."
+    )
+    return replace(comparison, answer=answer)
 
 
 def compare(
@@ -112,8 +118,6 @@ def _answer(comparison: Comparison) -> str:
 
 def _by_how_much(difference: Difference) -> str:
     auc = difference.auc
-    if auc.value is None:
-        return ": the AUC is undefined, as no class has patients both with and without it."
     if auc.low is None or auc.high is None:
         return f" (AUC {auc.value:+.3f}, with no interval)."
     outside = difference.verdict == "cannot tell" and (auc.low > 0 or auc.high < 0)

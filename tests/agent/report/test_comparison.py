@@ -63,7 +63,7 @@ def test_delong_is_undefined_for_equal_models_and_for_one_patient():
     [
         (400, (0.8, 1.6, 1.6), "better", "Yes."),
         (400, (1.6, 0.8, 1.6), "worse", "tuned model is better than the federated one"),
-        (14, (0.01, 4, 4), "cannot tell", "too few patients"),
+        (14, (0.01, 4, 4), "cannot tell", "needs 10 test patients with a class"),
         (3000, (2.6, 2.6, 2.6), "the same", "no difference that matters"),
     ],
 )
@@ -82,7 +82,9 @@ def test_equally_good_models_on_few_patients_are_seldom_told_apart():
 
 def test_a_site_with_one_class_gets_no_verdict_and_other_cases_are_refused():
     alone, federated = rivals(30, 1, 2, shares=(1, 0))
-    assert "undefined" in worth_joining(alone, federated, None).answer
+    worth = worth_joining(alone, federated, None)
+    assert (worth.differences[0].auc.value, worth.differences[0].verdict) == (None, "cannot tell")
+    assert worth.answer.startswith("The data cannot tell. A verdict needs")
     with pytest.raises(ValueError, match="same cases"):
         worth_joining(alone, federated.select(np.arange(30)[::-1]), None)
 
