@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from peerward_agent.report.assessment import assess
-from peerward_agent.report.contents import Report, SiteResults
+from peerward_agent.report.contents import Report
 from peerward_agent.report.scores import score
+from peerward_agent.report.site_results import SiteResults
 from tests.agent.report.drawn import draw, settings_of
 
 

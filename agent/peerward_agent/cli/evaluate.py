@@ -53,8 +53,9 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data that it never trained on. Nothing is fitted to that data."""
     from peerward_agent.report.assessment import assess
-    from peerward_agent.report.contents import Report, SiteResults
+    from peerward_agent.report.contents import Report
     from peerward_agent.report.sharing import summarise_site
+    from peerward_agent.report.site_results import SiteResults
     from peerward_agent.report.spreadsheet import as_lines, labelled_rows, save_csv
 
     source = data_source(data, images, columns, labels, pacs, home)

@@ -81,7 +81,7 @@ def _for_tuning(settings: StudySettings) -> StudySettings:
 def write_study_report(job: WriteReport, progress: Progress) -> dict[str, object]:
     from peerward_agent.report.assessment import assess
     from peerward_agent.report.comparison import worth_joining
-    from peerward_agent.report.contents import Report, RoundCost, SiteResults
+    from peerward_agent.report.contents import Report, RoundCost
     from peerward_agent.report.page import write_report
 
     progress("Writing the report", 0, 0)
@@ -95,7 +95,7 @@ def write_study_report(job: WriteReport, progress: Progress) -> dict[str, object
         comparison = worth_joining(tests["alone"], tests["federated"], tests["tuned"])
     report = Report(
         *(job.plan.settings, job.subject, job.model, calibration, assessment, comparison),
-        sites=[SiteResults(**vars(site)) for site in job.sites],
+        sites=job.sites,
         rounds=[RoundCost(*row) for row in job.rounds],
         dense_bytes=job.plan.layout.dense_bytes,
         protection=protection(job.plan.settings.privacy),

@@ -6,6 +6,7 @@ from pathlib import Path
 from peerward_agent.attack import Attack
 from peerward_agent.imaging.source import DataSource, Findings
 from peerward_agent.jobs.requests import Job, TrainedRound, TrainRound
+from peerward_agent.report.site_results import SiteResults
 from peerward_agent.variants import Variant
 from peerward_protocol.aggregates import FinalSummary, ValidationSummary
 from peerward_protocol.plan import Plan
@@ -68,15 +69,7 @@ class ScoreModel(Job[None]):
     folder: Path
 
 
-@dataclass(frozen=True)
-class SiteCurves:
-    name: str
-    summary: FinalSummary | None
-    loss: dict[int, float]
-    validation: dict[int, ValidationSummary]
-    traffic: tuple[int, int] | None
-    spent: float | None
-    attacks: dict[int, Attack]
+SiteCurves = SiteResults
 
 
 @dataclass(frozen=True)
@@ -87,6 +80,6 @@ class WriteReport(Job[dict[str, object]]):
     model: BlobId
     results: dict[Variant, Path]
     """The folders that `ScoreModel` filled."""
-    sites: list[SiteCurves]
+    sites: list[SiteResults]
     rounds: list[tuple[int, float | None, float | None, int | None]]
     out: Path

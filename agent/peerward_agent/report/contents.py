@@ -1,32 +1,17 @@
 """What a report is made from. Each of its sections appears when its data is here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from peerward_agent.attack import Attack
 from peerward_agent.report.assessment import Assessment
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.comparison import Comparison
 from peerward_agent.report.meta_analysis import Pooled, pool
-from peerward_protocol.aggregates import Auc, FinalSummary, ValidationSummary
+from peerward_agent.report.site_results import SiteResults as SiteResults
+from peerward_protocol.aggregates import Auc, FinalSummary
 from peerward_protocol.protection import Protection
 from peerward_protocol.settings import StudySettings
-
-
-@dataclass(frozen=True)
-class SiteResults:
-    name: str
-    summary: FinalSummary | None = None
-    """It must fit the study."""
-    loss: Mapping[int, float] = field(default_factory=dict)
-    """The training loss, by round."""
-    validation: Mapping[int, ValidationSummary] = field(default_factory=dict)
-    traffic: tuple[int, int] | None = None
-    """Bytes sent and received."""
-    spent: float | None = None
-    """Epsilon."""
-    attacks: Mapping[int, Attack] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from peerward_agent.imaging.cases import Cases
 from peerward_agent.report.assessment import assess
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.comparison import worth_joining
-from peerward_agent.report.contents import Report, RoundCost, SiteResults
+from peerward_agent.report.contents import Report, RoundCost
 from peerward_agent.report.model_card import model_card
 from peerward_agent.report.page import write_report
 from peerward_agent.report.sharing import summarise_site, summarise_validation
+from peerward_agent.report.site_results import SiteResults
 from peerward_agent.report.spreadsheet import write_csv
 from tests.agent.report.drawn import cases_of, draw, settings_of, with_traits
 
