@@ -25,7 +25,8 @@ from peerward_agent.imaging import scanners, synthetic
 from tests.agent.imaging.encodings import COMPRESSED, as_bytes, compress
 from tests.agent.imaging.exports import SHARED, write
 
-SIZE = 128
+SIZE = 280
+"""What `data check` scales to when it is given no study."""
 PEERWARD = [sys.executable, "-c", "from peerward_agent.cli.main import main; main()"]
 
 

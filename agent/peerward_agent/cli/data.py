@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from peerward_agent.cli.asking import ask
 from peerward_agent.cli.options import Home, Json
 from peerward_agent.cli.output import note, print_json, progress_bars
+from peerward_agent.places import cache_folder, has_site, home_folder
 from peerward_protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ Labels = Annotated[
 ]
 Study = Annotated[
     Path | None,
-    typer.Option("--study", metavar="STUDY.toml", help="Use this study's classes and settings."),
+    typer.Option("--study", metavar="STUDY", help="A study file, or a proposed study's name."),
 ]
 _SHOWN_OF_A_KIND, _SHOWN_IN_ALL = 10, 50
 
@@ -68,10 +70,9 @@ def check(
 ) -> None:
     """Read the data as a study would, and report all that is wrong with it."""
     from peerward_agent.jobs.ingest import ingest
-    from peerward_agent.places import cache_folder
 
-    source, settings = data_source(data, images, columns, labels, pacs, home), _settings(study)
-    cache = cache_folder(home)
+    source = data_source(data, images, columns, labels, pacs, home)
+    settings, cache = _settings(study, home), cache_folder(home)
     sheet = _png_path(sheet) if sheet else cache / "contact-sheet.png"
     with progress_bars() as progress:
         findings = ingest(source, settings, cache, None, progress, sheet=sheet)
@@ -97,11 +98,10 @@ def preview(
 ) -> None:
     """Write the picture that a model's input is made from: 8-bit grey, at full size."""
     from peerward_agent.jobs import ingest
-    from peerward_agent.places import cache_folder
 
     if _png_path(out).exists() and file.exists() and out.samefile(file):
         raise InputError(f"{out} is the image itself. Choose another name for the preview.")
-    png, about = ingest.preview(file, _settings(study), cache_folder(home), slice_number)
+    png, about = ingest.preview(file, _settings(study, home), cache_folder(home), slice_number)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(png)
@@ -164,12 +164,17 @@ def print_findings(findings: "Findings", *, stderr: bool = False) -> None:
     print("\n".join(lines), file=sys.stderr if stderr else sys.stdout, flush=True)
 
 
-def _settings(study: Path | None) -> "StudySettings | None":
+def _settings(study: Path | None, home: Path | None) -> "StudySettings | None":
     if study is None:
         return None
-    from peerward_agent.study_file import read_study_file
+    if study.is_file() or study.suffix == ".toml" or not has_site(home_folder(home)):
+        from peerward_agent.study_file import read_study_file
 
-    return read_study_file(study)
+        return read_study_file(study)
+    from peerward_agent.control.requests import Show
+    from peerward_protocol.settings import StudySettings
+
+    return StudySettings.model_validate(ask(home, Show(study=str(study)))["settings"])
 
 
 def _absolute(path: Path) -> Path:

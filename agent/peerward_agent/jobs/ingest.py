@@ -13,9 +13,10 @@ from peerward_agent.imaging.recall import Recall
 from peerward_agent.imaging.source import DataSource, Findings, Skipped
 from peerward_agent.places import cache_beside
 from peerward_agent.progress import Progress
+from peerward_agent.recipes import with_recipe
 from peerward_protocol.data_settings import DataSettings
 from peerward_protocol.errors import PeerwardError
-from peerward_protocol.settings import ModelSettings, StudySettings
+from peerward_protocol.settings import StudySettings
 
 if TYPE_CHECKING:
     from peerward_agent.imaging.cases import Cases
@@ -141,8 +142,11 @@ def preview(
 
 
 def _preparation(settings: StudySettings | None) -> tuple[DataSettings, Rendering]:
-    data, model = (settings.data, settings.model) if settings else (DataSettings(), ModelSettings())
-    return data, Rendering.of(data, model.image_size)
+    """With no settings, those of a study that chooses none: it will find its images ready."""
+    settings = settings or StudySettings.model_validate(
+        with_recipe({"name": "any", "classes": ["one", "other"]})
+    )
+    return settings.data, Rendering.of(settings.data, settings.model.image_size)
 
 
 @contextmanager

@@ -46,6 +46,13 @@ def test_with_no_study_the_classes_come_from_the_data(data):
     assert "  [red]3: file not found" in lines
 
 
+def test_a_check_with_no_study_fills_the_cache_for_one_that_chooses_nothing(data, tmp_path):
+    write(tmp_path / "plain.toml", 'name = "x"\nclasses = ["normal", "ptx"]')
+    assert "Reading images" in data("check t.csv --columns label=Read").stderr
+    again = data("check t.csv --columns label=Read --study plain.toml")
+    assert (again.exit_code, "Reading images" in again.stderr) == (0, False)
+
+
 def test_a_check_that_would_stop_an_approval_reports_and_then_fails(data):
     result = data("check t.csv --study study.toml --columns label=Read --json")
     assert json.loads(result.stdout)["images"] == 2

@@ -55,8 +55,12 @@ def test_sites_that_retrieve_in_three_ways_train_on_what_the_files_hold(
         pacs.known_to(site.home, site.name)
         words = ("propose", study) if site is first else ("approve", site.study()["name"])
         source = "--data", data / f"{site.name}.csv", "--pacs", site.name
+        if site is not first:
+            check = "data", "check", *source[1:], "--study", words[1], "--json"
+            assert json.loads(peerward(*check, "--home", site.home).out)["splits"]["train"] == 15
         said = peerward("study", *words, *source, "-y", "--home", site.home)
         assert "15 images of 15 patients" in said.err
+        assert ("Retrieving exams" in said.err) == (site is first)
     for site in everyone:
         eventually(lambda site=site: site.study()["state"] == "done")
         [cases] = site.home.glob("studies/*/cases")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 if TYPE_CHECKING:
     from peerward_protocol.data_settings import DataSettings
 
-VERSION = 5
+VERSION = 1
 """Raise this whenever the same file would give other pixels or another header."""
 
 
