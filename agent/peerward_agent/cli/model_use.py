@@ -80,7 +80,9 @@ class ModelInUse:
         return self.file.about.calibration
 
     def describe_calibration(self) -> str:
-        return self.calibration.describe(self.file.about.settings)
+        remedy = " To recalibrate them, give --prevalence, or export with --validation DATA."
+        said = self.calibration.describe(self.file.about.settings)
+        return said + remedy * (self.calibration.source == "none")
 
     def as_json(self) -> dict[str, Any]:
         about = self.file.about
@@ -217,9 +219,9 @@ def writable(out: Path, *inputs: Path | None) -> Path:
 
 
 def _shares(option: str, pairs: Sequence[str], classes: Sequence[str]) -> dict[str, float]:
-    from peerward_agent.imaging.tables.columns import suggestion
+    from peerward_agent.jobs.model_file import class_named
 
-    spelt, shares = {name.casefold(): name for name in classes}, {}
+    shares = {}
     for pair in pairs:
         typed, _, number = (part.strip() for part in pair.rpartition("="))
         try:
@@ -232,12 +234,7 @@ def _shares(option: str, pairs: Sequence[str], classes: Sequence[str]) -> dict[s
                 f"{option} {pair}: give a class and a share between 0 and 1, such as"
                 f" {classes[-1]}=0.2 or {classes[-1]}=20%."
             )
-        if not (name := spelt.get(typed.casefold())):
-            raise InputError(
-                f'{option} {pair}: "{typed}" is not a class of this model'
-                f" ({', '.join(classes)}).{suggestion(typed, classes)}"
-            )
-        if name in shares:
+        if (name := class_named(typed, classes)) in shares:
             raise InputError(f'{option} names "{name}" twice.')
         shares[name] = share
     return shares

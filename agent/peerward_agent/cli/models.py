@@ -22,7 +22,7 @@ from peerward_agent.cli.model_use import (
 from peerward_agent.cli.options import Home, Json
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.files import replacing
-from peerward_protocol.errors import InputError
+from peerward_protocol.errors import InputError, PeerwardError
 
 
 def export(
@@ -129,14 +129,16 @@ def predict(
         unlike = list(
             compress((case.image for case in cases), unlike_training(used.network, cases))
         )
-        maps = []
+        maps: list[str | None] = []
+        lost: dict[int, str] = {}
         if explain:
             from peerward_agent.jobs.explain import write_overlays
 
-            maps = write_overlays(
-                used.network, cases, explain, used.progress, predictions.leading()
+            paths = write_overlays(
+                used.network, cases, explain, used.progress, predictions.leading(), lost.__setitem__
             )
-            note(f"Wrote {len(maps):,} attention maps to {explain}.")
+            maps = [None if at in lost else str(path) for at, path in enumerate(paths)]
+            note(f"Wrote {len(maps) - len(lost):,} attention maps to {explain}.")
     for image in unlike:
         note(f"Warning: {image} {UNLIKE}")
     if out:
@@ -150,9 +152,12 @@ def predict(
                 "predictions": rows,
                 "skipped": left_out,
                 "unlike_training": unlike,
-                "maps": list(map(str, maps)),
+                "maps": maps,
             }
         )
     elif not out:
         write_csv(as_lines(rows), sys.stdout)
     note(f"{CAUTION} {used.describe_calibration()}")
+    if lost:
+        lines = (f"No map: {cases[at].image} cannot be opened again: {lost[at]}." for at in lost)
+        raise PeerwardError("\n".join(lines))

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+DOTTED_UID = re.compile(r"\d+(\.\d+){2,}")
+"""Tells a UID from a file's name or an accession number."""
+
 
 def plain(text: str) -> str:
     """Without letter case, stray spaces, or a choice of how to encode an accent."""

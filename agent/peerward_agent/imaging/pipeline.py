@@ -12,7 +12,7 @@ from peerward_agent.imaging.matching.claims import Claim
 from peerward_agent.imaging.notes import Cause, Notes
 from peerward_agent.imaging.selection import checks, cohort, duplicates, splits
 from peerward_agent.imaging.selection.candidates import decode_claims
-from peerward_agent.imaging.source import DataSource, Findings, Skipped
+from peerward_agent.imaging.source import NOTHING_TO_TRAIN_ON, DataSource, Findings, Skipped
 from peerward_agent.imaging.tables.labels import Task
 from peerward_agent.imaging.tables.rows import UNLABELLED
 from peerward_agent.imaging.tables.sheet import TABLES
@@ -95,7 +95,7 @@ def _findings(cases: Cases, notes: Notes) -> Findings:
     if not train and not notes.errors:
         causes = ", ".join(f"{cause}: {count:,}" for cause, count in notes.causes.items())
         why = "the given split has none" if cases else f"all were left out ({causes})"
-        notes.fail(f"There is no case to train on: {why}.")
+        notes.fail(f"{NOTHING_TO_TRAIN_ON}: {why}.")
     sizes = Counter(case.split for case in cases)
     return Findings(
         images=len(cases),

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from peerward_protocol.values import Value
 
+NOTHING_TO_TRAIN_ON = "There is no case to train on"
+"""Begins the one error that does not stop an evaluation."""
+
 
 class DataSource(Value):
     """A label table or a folder of classes, and how to read it. Paths are absolute."""

@@ -1,7 +1,7 @@
 """Why a model said what it did."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -14,16 +14,19 @@ from peerward_agent.imaging.decoding.decoders import Decoders
 from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.reopen import Reopened, reopen
+from peerward_agent.jobs.model_file import class_named
 from peerward_agent.jobs.predict import unlike_training as unlike_training
 from peerward_agent.learning.attention import Attention, attention
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.overlay import as_png, overlay, side_by_side
 from peerward_agent.progress import Progress
-from peerward_protocol.errors import InputError, PeerwardError
+from peerward_protocol.errors import PeerwardError
 
 Label = str | Sequence[str | None] | None
 """The class to explain, for all cases or for each. None stands for a case's likeliest."""
+Lost = Callable[[int, str], None]
+"""Told the index of each case whose original cannot be opened again, and why."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,13 @@ def explain(
     progress: Progress,
     label: Label = None,
     workers: int | None = None,
+    lost: Lost | None = None,
 ) -> Iterator[Explanation]:
-    """Each case's evidence for its class, in any order."""
+    """Each case's evidence for its class, in any order. With no `lost`, a lost one is an error."""
     settings, device = network.settings, find_hardware().device
     labels = [label] * len(cases) if label is None or isinstance(label, str) else label
-    wanted = [None if name is None else _class_number(name, settings.classes) for name in labels]
+    classes = settings.classes
+    wanted = [None if n is None else classes.index(class_named(n, classes)) for n in labels]
     found = []
     for index in range(len(cases)):
         progress("Explaining", index, len(cases))
@@ -70,27 +75,28 @@ def explain(
     rendering = Rendering.of(settings.data, settings.model.image_size)
     with Decoders(workers) as decoders:
         for done, (index, originals) in enumerate(reopen(cases, slices, rendering, decoders), 1):
-            if isinstance(originals, Unreadable):
+            if not isinstance(originals, Unreadable):
+                yield Explanation(index, classes[found[index].label], found[index], originals)
+            elif lost:
+                lost(index, originals.reason)
+            else:
                 raise PeerwardError(f"{cases[index].image} cannot be opened again: {originals}.")
-            yield Explanation(index, settings.classes[found[index].label], found[index], originals)
             progress("Drawing overlays", done, len(cases))
 
 
 def write_overlays(
-    network: Network, cases: Cases, folder: Path, progress: Progress, label: Label = None
+    network: Network,
+    cases: Cases,
+    folder: Path,
+    progress: Progress,
+    label: Label = None,
+    lost: Lost | None = None,
 ) -> list[Path]:
-    """One PNG a case. Numbered in the cases' order, as two folders may hold the same name."""
+    """Each case's PNG. Numbered in the cases' order, as two folders may hold the same name."""
     stems = (re.sub(r"[^\w.-]+", "_", PurePath(case.image).stem)[-48:] for case in cases)
     paths = [folder / f"{number:04}-{stem}.png" for number, stem in enumerate(stems, start=1)]
     folder.mkdir(parents=True, exist_ok=True)
-    for explanation in explain(network, cases, progress, label):
+    for explanation in explain(network, cases, progress, label, lost=lost):
         with replacing(paths[explanation.index]) as path:
             path.write_bytes(explanation.png())
     return paths
-
-
-def _class_number(label: str, classes: tuple[str, ...]) -> int:
-    for number, name in enumerate(classes):
-        if name.casefold() == label.strip().casefold():
-            return number
-    raise InputError(f'"{label}" is not a class of this model ({", ".join(classes)}).')

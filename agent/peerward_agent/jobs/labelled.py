@@ -4,13 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from peerward_agent.imaging.cases import Cases, Split
-from peerward_agent.imaging.source import DataSource, Findings
+from peerward_agent.imaging.source import NOTHING_TO_TRAIN_ON, DataSource, Findings
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
-
-_NOTHING_TO_TRAIN_ON = "There is no case to train on"
 
 
 def read_labelled(
@@ -24,13 +22,11 @@ def read_labelled(
     """Every case, or if the data comes with a split of its own, only the part meant for `use`."""
     unsplit = settings.data.model_copy(update={"split": (1.0, 0.0, 0.0)})
     findings = ingest(source, settings.model_copy(update={"data": unsplit}), cache, out, progress)
-    errors = [error for error in findings.errors if not error.startswith(_NOTHING_TO_TRAIN_ON)]
+    errors = [error for error in findings.errors if not error.startswith(NOTHING_TO_TRAIN_ON)]
     cases = Cases.load(out)
     if errors or not cases:
         causes = ", ".join(f"{cause}: {count:,}" for cause, count in findings.excluded.items())
-        why = errors or [f"All of its images were left out ({causes})."]
-        details = "`peerward data check` gives the details."
-        raise InputError("\n".join([f"{source.path} cannot be used:", *why, details]))
+        raise unusable(source, errors or [f"All of its images were left out ({causes})."])
     if len(cases.part("train")) == len(cases):
         cases = Cases((replace(c, split=use) for c in cases), cases.classes, cases.image_size)
     if not cases.part(use):
@@ -39,3 +35,8 @@ def read_labelled(
             ' that column out with --columns "split=".'
         )
     return cases.part(use), findings
+
+
+def unusable(source: DataSource, errors: list[str]) -> InputError:
+    details = "`peerward data check` gives the details."
+    return InputError("\n".join([f"{source.path} cannot be used:", *errors, details]))

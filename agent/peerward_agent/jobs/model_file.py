@@ -1,5 +1,6 @@
 """An exported model: one safetensors file with its classes, preprocessing and calibration."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 
 from peerward_agent.files import replacing
+from peerward_agent.imaging.names import plain, printable
+from peerward_agent.imaging.tables.columns import suggestion
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.model_card import model_card
 from peerward_agent.variants import Variant
@@ -43,6 +46,16 @@ class About(Value):
 class ModelFile:
     about: About
     tensors: dict[str, NDArray[Any]]
+
+
+def class_named(typed: str, classes: Sequence[str]) -> str:
+    for name in classes:
+        if plain(name) == plain(typed):
+            return name
+    raise InputError(
+        f'"{printable(typed)}" is not a class of this model ({", ".join(classes)}).'
+        f"{suggestion(typed, classes)}"
+    )
 
 
 def read_fixed(data: bytes) -> dict[str, NDArray[Any]]:

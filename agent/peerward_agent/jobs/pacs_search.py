@@ -14,7 +14,7 @@ from peerward_agent.imaging.decoding.cache import Index
 from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import Disk
 from peerward_agent.imaging.formats.dicom_header import names_another_part
-from peerward_agent.imaging.names import plain, printable, word
+from peerward_agent.imaging.names import word
 from peerward_agent.imaging.notes import some
 from peerward_agent.imaging.pacs import listing, lookup
 from peerward_agent.imaging.pacs.link import STUDY, Match
@@ -23,7 +23,7 @@ from peerward_agent.imaging.pacs.worklist import Worklist
 from peerward_agent.imaging.source import Skipped
 from peerward_agent.imaging.tables.labels import NO_FINDING
 from peerward_agent.jobs.ingest import reading
-from peerward_agent.jobs.model_file import ModelFile
+from peerward_agent.jobs.model_file import ModelFile, class_named
 from peerward_agent.jobs.pacs_scores import best_of, exam_name, score_exams, scorer
 from peerward_agent.places import cache_beside
 from peerward_agent.progress import Progress, silent
@@ -131,13 +131,11 @@ def modalities_of(typed: str) -> tuple[str, ...]:
 
 
 def findings_to_rank(settings: StudySettings, finding: str | None) -> list[str]:
-    classes = ", ".join(settings.classes)
     if finding is not None:
-        if named := [name for name in settings.classes if plain(name) == plain(finding)]:
-            return named
-        raise InputError(f'"{printable(finding)}" is not a class of this model ({classes}).')
+        return [class_named(finding, settings.classes)]
     findings = [name for name in settings.classes if word(name) not in NO_FINDING]
     if not findings or (len(findings) == len(settings.classes) and not settings.multi_label):
+        classes = ", ".join(settings.classes)
         raise InputError(f"Say which class to look for, with --finding CLASS: {classes}.")
     return findings
 

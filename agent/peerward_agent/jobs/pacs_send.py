@@ -7,7 +7,6 @@ from functools import partial
 from io import BytesIO
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
 
 from PIL import Image
 from pydicom import Dataset
@@ -25,6 +24,7 @@ from peerward_agent.imaging.source import Skipped
 from peerward_agent.imaging.tables.labels import NO_FINDING
 from peerward_agent.jobs.explain import explain
 from peerward_agent.jobs.model_file import ModelFile
+from peerward_agent.jobs.pacs_requests import Delivered
 from peerward_agent.jobs.pacs_scores import TOP_SLICES
 from peerward_agent.jobs.predict import UNLIKE, open_network, predict, unlike_training
 from peerward_agent.learning.network import Network
@@ -33,12 +33,6 @@ from peerward_protocol.values import digest
 
 _CASES_A_BATCH = 16
 _SENDING = "Sending results"
-
-
-class Sent(NamedTuple):
-    sent: list[str]
-    there_already: list[str]
-    failed: list[Skipped]
 
 
 @dataclass
@@ -54,11 +48,14 @@ class _Parcel:
 
 def send_results(
     pacs: Path, model: ModelFile, cases: Cases, progress: Progress, finding: str | None = None
-) -> Sent:
+) -> Delivered:
     """`cases` came from that PACS. The map shows `finding`, or else each case's prediction."""
 
     def overall(step: str, done: int, total: int) -> None:
         progress(step if step.startswith("Waiting") else _SENDING, start, len(new))
+
+    def lost(at: int, reason: str) -> None:
+        faults[batch[at].index] = reason
 
     network, urgent = open_network(model), len({case.files for case in cases}) == 1
     parcels = _parcels(model, network, cases, finding, progress)
@@ -74,12 +71,13 @@ def send_results(
     for start in range(0, len(new), _CASES_A_BATCH):
         batch = new[start : start + _CASES_A_BATCH]
         some, labels = cases.select(p.index for p in batch), [p.result.mapped for p in batch]
-        maps = [(batch[one.index], one.png()) for one in explain(network, some, overall, labels)]
+        explanations = explain(network, some, overall, labels, lost=lost)
+        maps = [(batch[one.index], one.png()) for one in explanations]
         # Only now, as `explain` retrieves too, and C-MOVE has one port.
         with Session(pacs, overall, urgent=urgent) as session:
             for done in session.map(_SENDING, partial(_send, session), maps):
                 faults |= {parcel.index: fault.reason for (parcel, _), fault in done if fault}
-    return Sent(
+    return Delivered(
         [parcel.case.image for parcel in new if parcel.index not in faults],
         [parcel.case.image for parcel in parcels if not any(parcel.lacking)],
         [Skipped(image=cases[index].image, reason=faults[index]) for index in sorted(faults)],
@@ -92,7 +90,7 @@ def _parcels(
     """Of a model that reads single slices, only those that give the series its score."""
     about, classes = model.about, model.about.settings.classes
     said = about.calibration.apply(
-        predict(network, cases, about.settings.multi_label, progress, True)
+        predict(network, cases, about.settings.multi_label, progress, exact=True)
     )
     version = digest(f"{about.model_dump_json()} {finding}".encode())
     findings = [name == finding if finding else word(name) not in NO_FINDING for name in classes]

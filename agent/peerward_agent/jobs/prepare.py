@@ -5,11 +5,10 @@ import json
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import Findings
 from peerward_agent.jobs.ingest import ingest
-from peerward_agent.jobs.labelled import read_labelled
+from peerward_agent.jobs.labelled import read_labelled, unusable
 from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.jobs.score_requests import PrepareTestCases
 from peerward_agent.progress import Progress
-from peerward_protocol.errors import InputError
 from peerward_protocol.values import digest
 
 
@@ -17,9 +16,7 @@ def prepare_cases(job: PrepareCases, progress: Progress) -> Findings:
     """Refuses data that a study cannot use. The training counts leave excluded patients out."""
     findings = ingest(job.source, job.settings, job.cache, job.out, progress, workers=job.workers)
     if findings.errors:
-        details = "`peerward data check` gives the details."
-        heading = f"{job.source.path} cannot be used:"
-        raise InputError("\n".join([heading, *findings.errors, details]))
+        raise unusable(job.source, findings.errors)
     cases = Cases.load(job.out)
     left = cases.part("train").without_patients(job.excluded_patients)
     warnings = findings.warnings.copy()

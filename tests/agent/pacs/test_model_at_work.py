@@ -161,11 +161,14 @@ def test_a_search_that_makes_no_sense_is_refused_at_once(model, tmp_path, change
         search_pacs(Search(**given | change), model, silent)
 
 
+def exam_id(pacs, accession):
+    query = {"Level": "Study", "Query": {"AccessionNumber": accession}}
+    [exam] = pacs.http.post(f"{pacs.base}/tools/find", json=query).json()
+    return exam
+
+
 def files_of(pacs, accession):
-    [exam] = pacs.http.post(
-        f"{pacs.base}/tools/find", json={"Level": "Study", "Query": {"AccessionNumber": accession}}
-    ).json()
-    instances = pacs.get(f"studies/{exam}/instances").json()
+    instances = pacs.get(f"studies/{exam_id(pacs, accession)}/instances").json()
     return [pacs.get(f"instances/{one['ID']}/file").content for one in instances]
 
 
@@ -229,6 +232,16 @@ def test_a_model_of_single_slices_sends_its_three_highest(pacs, tmp_path):
     highest = {slices[int(at)].image for at in np.argsort(chances(model, slices))[-3:]}
     assert set(send_results(file, model, slices, silent).sent) == highest
     assert len(files_of(pacs, "A80")) == len(slices) + 2 * 3
+
+
+def test_an_exam_that_is_gone_from_the_pacs_is_listed_and_the_rest_are_sent(pacs, model, tmp_path):
+    pacs.load([radiograph(number, StudyDate="20250101") for number in (81, 82, 83)])
+    file = pacs.known_to(tmp_path, "web")
+    _, cases = take(table(tmp_path / "t.csv", ["A81", "A82", "A83"]), tmp_path, pacs=file)
+    pacs.http.delete(f"{pacs.base}/studies/{exam_id(pacs, 'A82')}").raise_for_status()
+    sent, _, [failed] = send_results(file, model, cases, silent)
+    assert (sent, failed.image) == (["A81", "A83"], "A82")
+    assert "no longer in the PACS" in failed.reason
 
 
 def test_the_commands_search_send_and_explain(pacs, model, tmp_path, peerward):

@@ -16,13 +16,18 @@ from sklearn.metrics import roc_auc_score
 from peerward_agent.cli import main
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES, write_site
+from peerward_agent.jobs import ingest
 from peerward_agent.jobs.labelled import read_labelled
 from peerward_agent.jobs.model_file import About, ModelFile, read_model, save_model
 from peerward_agent.jobs.train import train_apart
 from peerward_agent.learning.one_dnn import LinearByOneDnn
 from peerward_agent.progress import silent
 from peerward_agent.study_file import read_study_file
+from tests.agent.imaging.conftest import decoders, warm_decoders  # noqa: F401
+from tests.agent.imaging.exports import png
 from tests.sites import study_file
+
+pytestmark = pytest.mark.usefixtures("warm_decoders")
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +99,24 @@ def test_a_table_that_cannot_be_used_is_refused_before_pytorch_loads(model, tmp_
     assert "has no rows" in said
     assert " numpy\n" in said
     assert " torch\n" not in said
+
+
+def test_an_original_that_changes_meanwhile_costs_only_its_own_map(
+    peerward, model, tmp_path, monkeypatch
+):
+    def read_and_change(*arguments, real=ingest.read_inputs, **options):
+        read = real(*arguments, **options)
+        png(files[0], 9)
+        return read
+
+    files, out = [png(tmp_path / f"{seed}.png", seed) for seed in (1, 2)], tmp_path / "out.csv"
+    monkeypatch.setattr(ingest, "read_inputs", read_and_change)
+    said = peerward(
+        "predict", model, *files, "--explain", tmp_path / "maps", "--out", out, status=1
+    )
+    assert "1.png cannot be opened again: the file has changed" in said.err
+    assert len(out.read_text().splitlines()) == 3
+    assert [path.name for path in (tmp_path / "maps").iterdir()] == ["0002-2.png"]
 
 
 def test_a_calibration_and_its_thresholds_travel_in_the_file(peerward, model, tables, tmp_path):

@@ -11,7 +11,7 @@ from peerward_agent.imaging.decoding.reader import Reader
 from peerward_agent.imaging.disk import FileRef, is_archive
 from peerward_agent.imaging.formats.original import IMAGE_ENDINGS
 from peerward_agent.imaging.header import Header
-from peerward_agent.imaging.names import loose_id, plain
+from peerward_agent.imaging.names import DOTTED_UID, loose_id, plain
 from peerward_agent.imaging.tables.rows import Row
 
 Found = list[FileRef] | str
@@ -26,7 +26,6 @@ _HEADER_FIELDS = {
     "patient": ("patient",),
 }
 _NOT_FOUND = "file not found"
-_UID = re.compile(r"\d+(\.\d+){2,}")
 
 
 class Finder:
@@ -56,7 +55,7 @@ class Finder:
                     found = searched
                     break
         if not _hits(found):
-            found = {name: files for name, files in found.items() if not _UID.fullmatch(name)}
+            found = {name: files for name, files in found.items() if not DOTTED_UID.fullmatch(name)}
         by_id = [row for row in rows if row.key != "image" or row.name not in found]
         in_headers = {(row.key, field) for row in by_id if (field := self._field_with(row))}
         return [

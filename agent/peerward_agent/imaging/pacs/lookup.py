@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from peerward_agent.imaging.names import loose_id, plain
+from peerward_agent.imaging.names import DOTTED_UID, loose_id, plain
 from peerward_agent.imaging.pacs.link import (
     INSTANCE,
     SERIES,
@@ -27,7 +27,6 @@ ACCESSION, PATIENT, MODALITIES = "AccessionNumber", "PatientID", "ModalitiesInSt
 EXAM_SIZE, _SERIES_SIZE = "NumberOfStudyRelatedInstances", "NumberOfSeriesRelatedInstances"
 _SERIES_COUNT = "NumberOfStudyRelatedSeries"
 _PATTERN = re.compile(r"[*?\\]")
-_UID = re.compile(r"\d+(\.\d+){2,}")
 _LEVELS: dict[str, Level] = {"series_uid": "SERIES", "sop_uid": "IMAGE", "image": "IMAGE"}
 
 
@@ -58,7 +57,7 @@ def question_of(row: Row) -> Question | str:
     if _PATTERN.search(row.name + row.exam):
         return "the id holds *, ? or \\, which a PACS would take for a pattern"
     key, name = row.key, row.name
-    if key == "image" and not _UID.fullmatch(name):
+    if key == "image" and not DOTTED_UID.fullmatch(name):
         if not row.exam:
             return "a PACS is asked by accession number or UID, and this is a file's name"
         key, name = "exam", row.exam
@@ -153,7 +152,7 @@ def wanted(match: Match) -> Wanted:
 
 def _by_accession(question: Question) -> bool:
     key, name, _ = question
-    return key == "accession" or (key == "exam" and not _UID.fullmatch(name))
+    return key == "accession" or (key == "exam" and not DOTTED_UID.fullmatch(name))
 
 
 def _count(level: Level, keys: Match, counted: str, link: Link) -> int:
