@@ -1,4 +1,4 @@
-"""A study's models on this site's own patients, and the report that is made from that."""
+"""A study's models on this site's own patients."""
 
 import numpy as np
 
@@ -6,24 +6,14 @@ from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.audit_membership import audit_membership
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.predict import predict
-from peerward_agent.jobs.score_requests import (
-    CALIBRATION,
-    MODEL,
-    SCORED,
-    TEST,
-    Scored,
-    ScoreModel,
-    WriteReport,
-)
+from peerward_agent.jobs.score_requests import CALIBRATION, MODEL, SCORED, TEST, Scored, ScoreModel
 from peerward_agent.jobs.train import study_network, train_on
 from peerward_agent.progress import Progress
 from peerward_agent.report.calibration import Calibration
-from peerward_agent.report.predictions import Predictions
 from peerward_agent.report.sharing import summarise_site, summarise_validation
 from peerward_agent.variants import TRAINED_HERE
 from peerward_protocol.codecs import FLOAT
 from peerward_protocol.mixing import model_id
-from peerward_protocol.protection import protection
 from peerward_protocol.settings import StudySettings
 
 TUNING_ROUNDS = 0.2
@@ -76,32 +66,3 @@ def _for_tuning(settings: StudySettings) -> StudySettings:
         "learning_rate": TUNING_RATE * training.learning_rate,
     }
     return settings.model_copy(update={"training": training.model_copy(update=gentler)})
-
-
-def write_study_report(job: WriteReport, progress: Progress) -> dict[str, object]:
-    from peerward_agent.report.assessment import assess
-    from peerward_agent.report.comparison import worth_joining
-    from peerward_agent.report.contents import Report, RoundCost
-    from peerward_agent.report.page import write_report
-
-    progress("Writing the report", 0, 0)
-    found = {name: folder / TEST for name, folder in job.results.items()}
-    tests = {name: Predictions.load(path) for name, path in found.items() if path.exists()}
-    calibration, assessment, comparison = Calibration(), None, None
-    if "federated" in tests:
-        text = (job.results["federated"] / CALIBRATION).read_bytes()
-        calibration, assessment = Calibration.model_validate_json(text), assess(tests["federated"])
-    if tests.keys() >= {"alone", "federated", "tuned"}:
-        comparison = worth_joining(tests["alone"], tests["federated"], tests["tuned"])
-    report = Report(
-        *(job.plan.settings, job.subject, job.model, calibration, assessment, comparison),
-        sites=job.sites,
-        rounds=[RoundCost(*row) for row in job.rounds],
-        dense_bytes=job.plan.layout.dense_bytes,
-        protection=protection(job.plan.settings.privacy),
-    )
-    return {
-        "tables": str(write_report(report, job.out)),
-        "test": assessment and assessment.as_json(),
-        "worth_joining": comparison and comparison.answer,
-    }

@@ -74,7 +74,7 @@ SiteCurves = SiteResults
 
 @dataclass(frozen=True)
 class WriteReport(Job[dict[str, object]]):
-    function = "score:write_study_report"
+    function = "study_report:write_study_report"
     plan: Plan
     subject: str
     model: BlobId

@@ -2,6 +2,8 @@ import base64
 import csv
 import io
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -116,3 +118,8 @@ def test_names_stay_text_in_the_model_card():
     assert r"| Classes | a\|b, \[c\](d), \<e\> |" in card
     assert card.startswith(r"# \*f\*")
     assert "not the final model" in card
+
+
+def test_a_report_is_written_without_pytorch():
+    code = "import sys, peerward_agent.jobs.study_report; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
