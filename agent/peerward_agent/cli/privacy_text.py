@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from peerward_agent.report import membership_text
+
 NO_AUDIT = "No audit yet. It takes a finished round, and ten or more validation patients here."
-AUDIT_METHOD = (
-    "The attack guesses from the shared model's confidence which patients were trained on. An AUC"
-    " of 0.5 is chance. Finding no leak does not show that there is none."
-)
+AUDIT_METHOD = membership_text.METHOD
 AUDIT_HEADER = "Round", "Attack AUC", "Found at 1% false alarms", "Patients in, out", "Finding"
 LEDGER_HEADER = "Study", "Privacy", "Epsilon spent", "Patients"
 

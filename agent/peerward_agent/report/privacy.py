@@ -2,6 +2,7 @@
 
 import math
 
+from peerward_agent.report import membership_text
 from peerward_agent.report.bootstrap import Estimate
 from peerward_agent.report.contents import Report
 from peerward_agent.report.table import Cell, Table
@@ -28,9 +29,5 @@ def audit(report: Report) -> Table:
             auc = Estimate(attack.auc, *ends or (None, None))
             rows.append((site.name, number, attack.members, attack.others, auc, attack.hit_rate))
     header = "Site", "Round", "Trained on", "Not", "Attack AUC", "Found at 1% false alarms"
-    note = (
-        "The attack guesses from the shared model's confidence which patients were trained on,"
-        " against validation patients. An AUC of 0.5 is chance. The last column takes a hundred"
-        " validation patients. Finding no leak does not show that there is none."
-    )
+    note = f"{membership_text.METHOD} The last column takes a hundred validation patients."
     return Table("Membership audit", header, rows, note, labels=2)
