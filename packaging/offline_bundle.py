@@ -20,7 +20,9 @@ Peerward for Python {python} on {system}. In this folder:
     python -m venv ENVIRONMENT
     ENVIRONMENT/{scripts}/pip install --no-index --find-links wheels -r requirements.txt
 
-pip checks each wheel against its hash. The command is then ENVIRONMENT/{scripts}/peerward.
+pip checks each wheel against its hash. The command is then ENVIRONMENT/{scripts}/peerward,
+and the manual starts at manual/README.md.
+
 Only the site that proposes a study needs weights. Its study file names them:
 
     [model]
@@ -80,8 +82,10 @@ def fill(bundle: Path, options: argparse.Namespace) -> None:
         scripts="Scripts" if sys.platform == "win32" else "bin",
     )
     (bundle / "README.txt").write_text(instructions, encoding="utf-8")
-    shutil.copytree(SOURCE / "docs", bundle / "docs")
-    shutil.copy(SOURCE / "LICENSE", bundle)
+    for folder in "docs", "packaging":
+        shutil.copytree(SOURCE / folder, bundle / "manual" / folder)
+    for file in "README.md", "CHANGELOG.md", "LICENSE":
+        shutil.copy(SOURCE / file, bundle / "manual")
 
 
 def main() -> None:
