@@ -7,15 +7,13 @@ import typer
 
 from peerward_agent.cli.asking import with_site
 from peerward_agent.cli.new_file import new_zip_file
-from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.options import Home, Json, NewZip
 from peerward_agent.cli.output import print_result, progress_bars
 from peerward_agent.places import home_folder
 
 
 def backup(
-    out: Annotated[
-        Path, typer.Option(metavar="FILE.zip", help="A new file, or a folder for a dated one.")
-    ] = Path(),
+    out: NewZip = Path(),
     no_images: Annotated[
         bool, typer.Option("--no-images", help="Leave out the studies' cases and their images.")
     ] = False,

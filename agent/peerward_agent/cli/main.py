@@ -1,6 +1,7 @@
 """The `peerward` command. Each command imports what it needs when it runs, for a quick start."""
 
 import io
+import re
 import signal
 import sys
 from typing import Annotated
@@ -48,14 +49,13 @@ for command in (
 ):
     app.command()(command)
 data.app.command()(exclude.exclude)
-app.add_typer(study.app, name="study")
-app.add_typer(peers.app, name="peers")
-app.add_typer(data.app, name="data")
-app.add_typer(pacs.app, name="pacs")
-app.add_typer(privacy.app, name="privacy")
-app.add_typer(audit.app, name="audit")
-app.add_typer(service.app, name="service")
-app.add_typer(menu.app, name="menu")
+_GROUPS = study, peers, data, pacs, privacy, audit, service, menu
+for group in _GROUPS:
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+for listing in app, *(group.app for group in _GROUPS):
+    for entry in listing.registered_commands:
+        # A list of commands would otherwise break off in mid-sentence, at the line's end.
+        entry.short_help = re.split(r"(?<=\.)\s", entry.callback.__doc__ or "")[0]
 
 
 def _print_version(asked: bool) -> None:
@@ -78,6 +78,11 @@ def overview(
     """Hospitals train one chest-imaging model together, with no server.
 
     Research software, not a medical device. Start with `peerward demo`.
+
+    \b
+    If you were invited:     join, run, study approve
+    To start a consortium:   init, run, invite, study new, study propose
+    Then:                    status, report
     """
 
 

@@ -1,11 +1,9 @@
 """`peerward service`: the daemon under systemd."""
 
-from typing import Annotated
-
 import typer
 
 from peerward_agent.cli.asking import with_site
-from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.options import Home, Json, NoDiscovery, Threads
 from peerward_agent.cli.output import print_result
 from peerward_agent.places import home_folder
 from peerward_protocol.errors import PeerwardError
@@ -15,10 +13,8 @@ app = typer.Typer(help="Keep the daemon running, with systemd.", no_args_is_help
 
 @app.command()
 def install(
-    no_discovery: Annotated[bool, typer.Option("--no-discovery", help="No zeroconf.")] = False,
-    threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cores to use. All, if left out.")
-    ] = None,
+    no_discovery: NoDiscovery = False,
+    threads: Threads = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:

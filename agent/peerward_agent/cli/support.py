@@ -2,21 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from peerward_agent.cli.asking import ask
 from peerward_agent.cli.new_file import new_zip_file
-from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.options import Home, Json, NewZip
 from peerward_agent.cli.output import print_result, progress_bars
 from peerward_agent.places import home_folder
 
 
 def support(
-    out: Annotated[
-        Path, typer.Option(metavar="FILE.zip", help="A new file, or a folder for a dated one.")
-    ] = Path(),
+    out: NewZip = Path(),
     home: Home = None,
     as_json: Json = False,
 ) -> None:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from peerward_agent import data_sets
 from peerward_agent.files import move_into_place
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.places import DATABASE, private_folder
@@ -24,7 +25,7 @@ CASES = "studies/*/cases"
 ATTEMPTS = 20
 PIECE = 1 << 20
 
-_KEPT = "studies/**/*", "pacs/**/*", "data-sets.json", "cache/splits-*.json"
+_KEPT = "studies/**/*", "pacs/**/*", data_sets.FILE, "cache/splits-*.json"
 _UNFINISHED = {".draft", ".part", ".unmasked"}
 
 

@@ -46,7 +46,7 @@ def _systemctl(*words: str) -> None:
     if not shutil.which("systemctl"):
         raise PeerwardError(
             "This machine has no systemd. Have its own scheduler start `peerward run` under your"
-            " account: see docs/installing.md."
+            " account: see docs/upkeep.md."
         )
     done = subprocess.run(["systemctl", "--user", *words], capture_output=True, text=True)
     if done.returncode:
