@@ -87,7 +87,7 @@ def judge(
         return Refusal(reason="expired")
     if roster.admitted_by.get(key, card.author) != card.author or card.author in roster.removed:
         return Refusal(reason="used")
-    if set(roster.named(card.body.name)) - {card.author}:
+    if roster.named(card.body.name) - {card.author}:
         return Refusal(reason="name-taken")
     return cast(Record[Card], card)
 

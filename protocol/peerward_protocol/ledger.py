@@ -48,7 +48,7 @@ class Ledger:
         self.me = me
         self.roster = Roster(me)
         self.studies: dict[StudyId, Study] = {}
-        self.buckets: defaultdict[str, dict[int, Bucket]] = defaultdict(dict)
+        self.buckets: defaultdict[str, dict[int, Bucket]] = defaultdict(lambda: defaultdict(Bucket))
         self.digests: defaultdict[str, int] = defaultdict(int)
         self.signed: defaultdict[tuple[SiteId, str], int] = defaultdict(int)
         """The digest of each author's records in each scope."""
@@ -56,11 +56,13 @@ class Ledger:
         self.closed: set[StudyId] = set()
         """Studies in which this site neither sends nor takes anything for now."""
         self._ids: set[RecordId] = set()
+        self._study_of: dict[str, Study] = {}
+        self._following: defaultdict[StudyId | None, list[Study]] = defaultdict(list)
         self._counts: Counter[Slot] = Counter()
         self._slot_digests: defaultdict[Slot, int] = defaultdict(int)
 
-    def __contains__(self, record: Record[Body]) -> bool:
-        return record.id in self._ids
+    def __contains__(self, record: RecordId) -> bool:
+        return record in self._ids
 
     def add(self, record: Record[Body]) -> bool:
         """Take a new record. False if one that it depends on is not here yet."""
@@ -73,7 +75,7 @@ class Ledger:
             return False
         self._counts[slot] += 1
         self._ids.add(record.id)
-        bucket = self.buckets[scope].setdefault(number, Bucket())
+        bucket = self.buckets[scope][number]
         bucket.records.append(record.raw)
         change = _fingerprint(record.id)
         self.signed[record.author, scope] ^= change
@@ -85,23 +87,26 @@ class Ledger:
         self.digests[scope] ^= change
         return True
 
-    def scopes_shared_with(self, peer: SiteId) -> list[str]:
+    def shares(self, scope: str, peer: SiteId) -> bool:
         """The one place that decides who may see what."""
-        scopes = [ROSTER]
-        for study in self.studies.values():
-            if study.lists(self.me) and study.lists(peer):
-                scopes.append(decisions(study.id))
-            if self.me in study.members and peer in study.members and study.id not in self.closed:
-                scopes.append(work(study.id))
-        return scopes
+        if (study := self._study_of.get(scope)) is None:
+            return scope == ROSTER
+        if scope == decisions(study.id):
+            return study.lists(self.me) and study.lists(peer)
+        return self.me in study.members and peer in study.members and study.id not in self.closed
+
+    def scopes_shared_with(self, peer: SiteId) -> list[str]:
+        return [scope for scope in (ROSTER, *self._study_of) if self.shares(scope, peer)]
+
+    def works_with(self, peer: SiteId, study: StudyId) -> bool:
+        return self.shares(work(study), peer)
 
     def successors(self, study: Study) -> list[Study]:
         """The amendments of a study that this site has approved, or still may."""
         return [
             other
-            for other in self.studies.values()
-            if other.plan.follows == study.id
-            and self.me in other.plan.sites
+            for other in self._following.get(study.id, ())
+            if other.lists(self.me)
             and (other.updates or not (other.abandoned or self.me in other.declined))
         ]
 
@@ -138,7 +143,9 @@ class Ledger:
             case Admission():
                 self.roster.admit(record.author, body)
             case Plan():
-                self.studies[record.id] = Study(cast(Record[Plan], record))
+                study = self.studies[record.id] = Study(cast(Record[Plan], record))
+                self._study_of |= {decisions(study.id): study, work(study.id): study}
+                self._following[body.follows].append(study)
             case Application():
                 pass
             case _:

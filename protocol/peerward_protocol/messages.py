@@ -41,11 +41,16 @@ class Summary(Value):
     kind: Literal["summary"] = "summary"
     scope: Scope
     buckets: tuple[tuple[Count, Count], ...] = Field(fail_fast=True)
+    since: Count = 0
+    older: Count = 0
+    """The digest of all the buckets between 0 and `since`, which are not listed."""
 
 
 class Records(Value):
     kind: Literal["records"] = "records"
     records: Raws
+    more: Scope | None = None
+    """With the end of an answer: more of this scope differs. Ask again, listing every bucket."""
 
 
 class _AboutBlob(Value):
@@ -54,12 +59,16 @@ class _AboutBlob(Value):
     offset: Count
 
 
+class Lack(_AboutBlob):
+    kind: Literal["lack"] = "lack"
+
+
 class Want(_AboutBlob):
     kind: Literal["want"] = "want"
 
-
-class Lack(_AboutBlob):
-    kind: Literal["lack"] = "lack"
+    @property
+    def lack(self) -> Lack:
+        return Lack(study=self.study, blob=self.blob, offset=self.offset)
 
 
 class Chunk(_AboutBlob):

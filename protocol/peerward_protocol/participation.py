@@ -18,7 +18,7 @@ from peerward_protocol.events import (
     TrainingFailed,
 )
 from peerward_protocol.identity import Identity
-from peerward_protocol.ledger import work
+from peerward_protocol.ledger import decisions, work
 from peerward_protocol.messages import Want
 from peerward_protocol.plain_rounds import PlainRounds
 from peerward_protocol.records import Publish
@@ -79,6 +79,8 @@ class Participation:
         self._ledger = sync.ledger
         self._emit = emit
         self._relaying: dict[BlobId, float] = {}
+        self._idle_at: tuple[int, int] | None = None
+        """The digests of its records when the study was last found to need nothing more."""
         self.transfer.tick(now, [])
 
     def tick(self, now: float) -> None:
@@ -87,6 +89,7 @@ class Participation:
         self._relaying = {blob: until for blob, until in self._relaying.items() if until > now}
 
     def handle(self, event: StudyEvent) -> None:
+        self._idle_at = None
         match event:
             case BlobStored():
                 self.transfer.stored(event.blob)
@@ -124,6 +127,8 @@ class Participation:
     def advance(self) -> None:
         """Do all that follows from what is known now."""
         plan = self.study.plan
+        if self._idle and self._idle_at == self._digests():
+            return
         while True:
             position, signed = self.rounds.position, self._ledger.digests[work(self.study.id)]
             self.supply.begin(self.attendance.now)
@@ -148,6 +153,16 @@ class Participation:
                 if blob in self._relaying:
                     self.supply.has_blob(blob, wanted.size, wanted.holder)
         self.transfer.pursue(self.supply.wanted, self._peers())
+        self._idle_at = self._digests() if self._idle else None
+
+    @property
+    def _idle(self) -> bool:
+        busy = self.supply.wanted or self.supply.mixing is not None or self._relaying
+        return self.rounds.state == "done" and not busy
+
+    def _digests(self) -> tuple[int, int]:
+        digests, study = self._ledger.digests, self.study.id
+        return digests[work(study)], digests[decisions(study)]
 
     def rest(self) -> None:
         """Instead of `advance`, while the study is closed at this site."""

@@ -31,6 +31,6 @@ class Recall:
         if study.id not in self._over:
             sync, scope, overdue = self._sync, work(study.id), seconds_up > RECALL_FOR
             excused = not is_guarded(study) and (overdue or study.id not in self._known)
-            if excused or (sync.confirmed(scope) and (overdue or sync.settled(scope))):
+            if excused or (sync.confirmed(scope) and (overdue or sync.caught_up(scope))):
                 self._over.add(study.id)
         return study.id in self._over

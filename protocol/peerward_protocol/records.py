@@ -5,15 +5,23 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from peerward_protocol import wire
 from peerward_protocol.addresses import Addresses
 from peerward_protocol.aggregates import FinalSummary, ValidationSummary
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity, verify
-from peerward_protocol.plan import MAX_SITES, Blob, Plan
-from peerward_protocol.secure.records import Masking, Offer, PublicKey, Shares, Step, Survivors
+from peerward_protocol.plan import Blob, Plan
+from peerward_protocol.secure.records import (
+    Masking,
+    Offer,
+    PublicKey,
+    RecordIds,
+    Shares,
+    Step,
+    Survivors,
+)
 from peerward_protocol.values import (
     BlobId,
     Count,
@@ -31,7 +39,14 @@ MAX_RECORD = 1 << 20
 SMALL_RECORD = 1 << 14
 _CONTEXT = b"peerward record 1\n"
 
-Derivation = Annotated[tuple[RecordId, ...], Field(max_length=MAX_SITES, fail_fast=True)]
+
+@lru_cache(maxsize=64)
+def _shared(ids: tuple[RecordId, ...]) -> tuple[RecordId, ...]:
+    """All the updates of a round name the same, so one copy in memory serves them."""
+    return ids
+
+
+Derivation = Annotated[RecordIds, AfterValidator(_shared)]
 """The updates whose mix is a model. The plan's rule gives their coefficients."""
 
 
@@ -180,13 +195,16 @@ class Record(Generic[B_co]):
 def sign(identity: Identity, body: B) -> Record[B]:
     key, payload = bytes.fromhex(identity.site), wire.pack(body.model_dump(mode="json"))
     raw = key + identity.sign(_CONTEXT + payload) + payload
-    return Record(digest(key + payload), identity.site, body, raw)
+    return Record(id_of(raw), identity.site, body, raw)
+
+
+def id_of(raw: bytes) -> RecordId:
+    return digest(raw[:32] + raw[96:])
 
 
 def read_stored(raw: bytes) -> Record[Body]:
     """A record whose signature this site checked before it stored it."""
-    key, payload = raw[:32], raw[96:]
-    return Record(digest(key + payload), key.hex(), wire.unpack(_AnyBody, payload), raw)
+    return Record(id_of(raw), raw[:32].hex(), wire.unpack(_AnyBody, raw[96:]), raw)
 
 
 def read_received(raw: bytes) -> Record[Body]:

@@ -1,5 +1,7 @@
 """Who is let in: this site, and whoever a site on the roster has vouched for."""
 
+from collections import defaultdict
+
 from peerward_protocol.errors import InputError, PeerError
 from peerward_protocol.plan import MAX_SITES
 from peerward_protocol.records import Admission, Card
@@ -16,6 +18,7 @@ class Roster:
         self.admitted_by: dict[CurveKey, SiteId] = {}
         """The site that this one admitted with each invitation."""
         self._by_curve: dict[CurveKey, SiteId] = {}
+        self._by_name: defaultdict[str, set[SiteId]] = defaultdict(set)
 
     @property
     def peers(self) -> list[SiteId]:
@@ -37,6 +40,8 @@ class Roster:
             raise PeerError("it claims another site's link key")
         known = self.cards.get(author)
         if known is None or _precedence(card) > _precedence(known):
+            self._by_name[(known or card).name.casefold()].discard(author)
+            self._by_name[card.name.casefold()].add(author)
             self.cards[author] = card
         self._by_curve[card.curve] = author
 
@@ -44,16 +49,15 @@ class Roster:
         site = self._by_curve.get(curve)
         return None if site in self.removed else site
 
-    def named(self, name: str) -> list[SiteId]:
-        sites = self.cards.keys() - self.removed
-        return [site for site in sites if self.cards[site].name.casefold() == name.casefold()]
+    def named(self, name: str) -> set[SiteId]:
+        return self._by_name.get(name.casefold(), set()) - self.removed
 
     def label(self, site: SiteId) -> str:
         """The site's name, with the start of its key where the name alone would mislead."""
         if site not in self.cards:
             return site[:8]
         name = self.cards[site].name
-        return name if self.named(name) == [site] else f"{name}#{site[:8]}"
+        return name if self.named(name) == {site} else f"{name}#{site[:8]}"
 
     def find(self, label: str) -> SiteId:
         labels = {self.label(site).casefold(): site for site in (self.me, *self.peers)}

@@ -1,7 +1,7 @@
 """What the records of one study add up to. The order in which they came makes no difference."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Literal, cast
 
 from peerward_protocol.aggregates import ValidationSummary
@@ -47,6 +47,10 @@ class Study:
         self.rounds: defaultdict[int, dict[SiteId, Record[Update]]] = defaultdict(dict)
         self.abstained: defaultdict[int, set[SiteId]] = defaultdict(set)
         self.updates: dict[RecordId, Record[Update]] = {}
+        self.updates_by: defaultdict[SiteId, Counter[int]] = defaultdict(Counter)
+        """How many each site has signed for each round."""
+        self.counts_by: defaultdict[SiteId, set[int]] = defaultdict(set)
+        """The samples that each site has approved with: one number, unless it was restored."""
         self.faults: dict[RecordId, Fault] = {}
         """A malformed update is entered once it has been read. Every site finds the same."""
         self.newest_round = 0
@@ -99,6 +103,7 @@ class Study:
             case Approval():
                 known = self.approved.get(author, body)
                 self.approved[author] = max(known, body, key=lambda a: (a.samples, a.key or ""))
+                self.counts_by[author].add(body.samples)
                 self._decided(author)
             case Decline():
                 self.declined.add(author)
@@ -139,6 +144,11 @@ class Study:
     def tally(self, number: int) -> Tally:
         return self.tallies.get(number) or Tally(number, self.plan.sites)
 
+    def tallied(self, newest: int, oldest: int = 1) -> Iterator[int]:
+        """Those of these rounds that have a tally, newest first."""
+        numbers = range(min(newest, self.newest_round), oldest - 1, -1)
+        return filter(self.tallies.__contains__, numbers)
+
     def needed_in(self, number: int) -> int:
         """A late approval raises `needed`, but not for a round that most sites began without it."""
         offered = self.tally(number).thresholds.items()
@@ -164,6 +174,11 @@ class Study:
             return [self.updates[update] for update in derivation]
         except KeyError:
             return None
+
+    def update_with(self, delta: BlobId) -> Record[Update] | None:
+        """The earliest that names it."""
+        uses = filter(None, (self._first_use.get((site, delta)) for site in self.holders))
+        return min(uses, key=lambda update: (update.body.round, update.id), default=None)
 
     def dissenting(self, model: BlobId) -> list[SiteId]:
         """The trainers whose latest final is not this model."""
@@ -225,13 +240,13 @@ class Study:
             raise PeerError("an update is larger than the model")
         self._enter_round(update.round)
         self.updates[record.id] = record
+        self.updates_by[record.author][update.round] += 1
         # Only a site's own deltas count: by naming another's, it could have that one dropped.
         use = record.author, update.delta.id
-        first, later = sorted([self._first_use.get(use, record), record], key=_round_of)
-        self._first_use[use] = first
-        if later.body.round > first.body.round:
+        if (other := self._first_use.setdefault(use, record)).body.round != update.round:
+            self._first_use[use], later = sorted([other, record], key=lambda u: u.body.round)
             self.faults.setdefault(later.id, "replayed")
-        if (known := self.rounds[update.round].setdefault(record.author, record)) != record:
+        if (known := self.rounds[update.round].setdefault(record.author, record)) is not record:
             self.faults[known.id] = self.faults[record.id] = "signed twice"
 
     def _add_final(self, record: Record[Final]) -> None:
@@ -242,7 +257,3 @@ class Study:
         signed[record.author] = min(known, record, key=lambda f: (len(f.body.derivation), f.id))
         if record.body.closed:
             self._closed.add(record.body.model)
-
-
-def _round_of(update: Record[Update]) -> int:
-    return update.body.round

@@ -119,7 +119,7 @@ class Transfer:
         if want.blob in self.held:
             self._emit(SendChunk(peer, want))
             return True
-        self._emit(Send(peer, Lack(study=want.study, blob=want.blob, offset=want.offset)))
+        self._emit(Send(peer, want.lack))
         return False
 
     def receive(self, peer: SiteId, answer: Chunk | Lack) -> bool:

@@ -171,7 +171,7 @@ class Node:
                 self.answers.append(effect.message)
             case effects.SendChunk(peer, want) if want.blob not in disk.blobs:
                 self.soon(events.BlobSpoilt(want.study, want.blob))
-                self.net.send(self, peer, messages.Lack(**want.model_dump(exclude={"kind"})))
+                self.net.send(self, peer, want.lack)
             case effects.SendChunk(peer, want):
                 data = disk.blobs[want.blob][want.offset : want.offset + messages.CHUNK]
                 chunk = messages.Chunk(**want.model_dump(exclude={"kind"}), data=data)

@@ -19,7 +19,7 @@ def test_so_do_nineteen():
 
 def send_before_storing(patch):
     def publish(self, record):
-        if record not in self.ledger and self.ledger.add(record):
+        if record.id not in self.ledger and self.ledger.add(record):
             self._push(record, self.links)
             self._emit(effects.StoreRecord(record))
 
@@ -27,7 +27,7 @@ def send_before_storing(patch):
 
 
 def share_with_the_whole_roster(patch):
-    patch.setattr(ledger.Ledger, "scopes_shared_with", lambda self, peer: list(self.buckets))
+    patch.setattr(ledger.Ledger, "shares", lambda *_: True)
 
 
 def never_repair(patch):

@@ -345,7 +345,7 @@ def test_a_site_that_gave_shares_of_a_void_round_signs_no_retry_with_other_sites
     def void_it():
         for node in a, c, d:
             node.say(Void(study=net.study, round=2))
-        a.crash()
+        net.later(2 * net.delay, a.crash)  # once its vote has arrived
 
     for node in a, c, d:
         node.rounds._voting._release = lambda chosen: None

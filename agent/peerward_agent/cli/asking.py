@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -23,10 +24,11 @@ def ask(home: Path | None, request: "Request", progress: Progress = silent) -> A
         return call(folder, request, progress)
 
     def here(folder: Path) -> Any:
-        from peerward_agent.daemon.handlers import answer
+        from peerward_agent.daemon.handlers import answer, rounds_needed
         from peerward_agent.daemon.lifetime import as_site
 
-        return as_site(folder, lambda agent: answer(agent, request, progress))
+        handle = partial(answer, request=request, progress=progress)
+        return as_site(folder, handle, last_rounds=rounds_needed(request))
 
     return with_site(home, here, of_the_daemon)
 

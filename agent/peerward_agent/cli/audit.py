@@ -17,13 +17,16 @@ def show(
     study: Annotated[
         str | None, typer.Argument(metavar="[STUDY]", help="Only this study's entries.")
     ] = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the newest so many.")
+    ] = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
     """List who approved what, and what left this site for whom."""
     from peerward_agent.control.requests import ShowAudit
 
-    entries = ask(home, ShowAudit(study=study))
+    entries = ask(home, ShowAudit(study=study, last=last))
     if as_json:
         print_json(entries)
         return

@@ -69,3 +69,7 @@ def print_peers(peers: list[dict[str, Any]]) -> None:
     for peer in peers:
         if peer["complaint"]:
             print(f"Dropped something from {peer['name']}: {peer['complaint']}.")
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    return tuple(name for name in text.split(",") if name.strip())

@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from peerward_agent.cli import governance
 from peerward_agent.cli.asking import ask, ask_showing_progress
 from peerward_agent.cli.data import Columns, Images, Labels, Pacs, data_source, print_findings
 from peerward_agent.cli.options import Home, Json, StudyFile, StudyName, Yes, confirm
 from peerward_agent.cli.output import note, print_json, print_result
-from peerward_agent.cli.study_text import plan_in_words, print_history, print_studies
+from peerward_agent.cli.peers import split_names
+from peerward_agent.cli.study_text import (
+    plan_in_words,
+    print_decision,
+    print_history,
+    print_studies,
+)
 from peerward_protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +26,8 @@ if TYPE_CHECKING:
     from peerward_protocol.records import Terms
 
 app = typer.Typer(help="Propose, approve and follow studies.", no_args_is_help=True)
+
+LAST_ROUNDS = 20
 
 Data = Annotated[
     Path | None,
@@ -38,7 +47,7 @@ Until = Annotated[
 @app.command()
 def new(
     recipe: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Start from a published method's settings.")
+        str | None, typer.Option(metavar="NAME", help="Settings to start from, such as `private`.")
     ] = None,
     home: Home = None,
     as_json: Json = False,
@@ -81,14 +90,17 @@ def propose(
     draft = Rehearse(
         settings=read_study_file(file),
         source=_source(data, no_data, images, columns, labels, pacs, home),
-        sites=_names(sites),
-        test_sites=_names(test_sites),
+        sites=split_names(sites),
+        test_sites=split_names(test_sites),
     )
-    _explain(ask_showing_progress(home, draft))
-    if sys.stdin.isatty():
+    if asks := sys.stdin.isatty() and not context.obj:
+        _explain(ask_showing_progress(home, draft))
         confirm(context, "Propose it?")
     request = Propose(**{key: value for key, value in draft if key != "kind"}, terms=terms)
-    _print_decision(ask_showing_progress(home, request)["study"], "Proposed", as_json)
+    reply = ask_showing_progress(home, request)
+    if not asks:
+        _explain(reply)
+    print_decision(reply["study"], "Proposed", as_json)
 
 
 @app.command()
@@ -118,12 +130,16 @@ def approve(
     terms = terms_of(by, ethics, until)
     if test_only and no_data:
         raise InputError("--test-only needs --data DATA to test on.")
-    reply = ask_showing_progress(home, Review(study=study, source=source, test_only=test_only))
-    _explain(reply)
-    confirm(context, "Take part in this study?")
-    request = Approve(study=reply["study"]["id"], source=source, test_only=test_only, terms=terms)
+    if asks := not context.obj:
+        reply = ask_showing_progress(home, Review(study=study, source=source, test_only=test_only))
+        _explain(reply)
+        confirm(context, "Take part in this study?")
+        study = reply["study"]["id"]
+    request = Approve(study=study, source=source, test_only=test_only, terms=terms)
     reply = ask_showing_progress(home, request)
-    _print_decision(reply["study"], "Approved", as_json)
+    if not asks:
+        _explain(reply)
+    print_decision(reply["study"], "Approved", as_json)
 
 
 @app.command()
@@ -135,73 +151,14 @@ def decline(study: StudyName, home: Home = None, as_json: Json = False) -> None:
     print_result(as_json, declined, f"Declined {declined['name']}.")
 
 
-@app.command()
-def pause(study: StudyName, home: Home = None, as_json: Json = False) -> None:
-    """Stop training and sending. The others go on, if a quorum is left."""
-    from peerward_agent.control.requests import Pause
-
-    paused = ask(home, Pause(study=study, paused=True))
-    print_result(as_json, paused, f"Paused {paused['name']}.")
-
-
-@app.command()
-def resume(study: StudyName, home: Home = None, as_json: Json = False) -> None:
-    """Catch up with a paused study, and take part again."""
-    from peerward_agent.control.requests import Pause
-
-    resumed = ask(home, Pause(study=study, paused=False))
-    print_result(as_json, resumed, f"Resumed {resumed['name']}.")
-
-
-@app.command()
-def leave(
-    context: typer.Context,
-    study: StudyName,
-    yes: Yes = False,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Leave a study for good. What this site has sent stays in the model."""
-    from peerward_agent.control.requests import Leave
-
-    confirm(context, f"Leave {study} for good, and get no later model of it?")
-    left = ask(home, Leave(study=study))
-    print_result(as_json, left, f"Left {left['name']}.")
-
-
-@app.command()
-def amend(
-    study: StudyName,
-    add: Annotated[str, typer.Option(metavar="NAME,NAME", help="Sites to bring in.")] = "",
-    drop: Annotated[str, typer.Option(metavar="NAME,NAME", help="Sites to go on without.")] = "",
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Propose that a study go on from its present model, with other sites."""
-    from peerward_agent.control.requests import Amend
-
-    amended = ask(home, Amend(study=study, add=_names(add), drop=_names(drop)))
-    note(f"{plan_in_words(amended)}\n")
-    _print_decision(amended, "Proposed an amendment of", as_json)
-
-
-@app.command()
-def purge(
-    context: typer.Context,
-    study: StudyName,
-    yes: Yes = False,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Delete a finished study's cases and decoded images. Its records and model stay."""
-    from peerward_agent.control.requests import Purge
-
-    confirm(context, f"Delete this site's copy of the cases and images of {study}?")
-    purged = ask(home, Purge(study=study))
-    text = f"Purged {purged['name']}."
-    if sharing := purged["images_kept_for"]:
-        text += f" Its images share a cache with {', '.join(sharing)}, and go when that is purged."
-    print_result(as_json, purged, text)
+for command in (
+    governance.pause,
+    governance.resume,
+    governance.leave,
+    governance.amend,
+    governance.purge,
+):
+    app.command()(command)
 
 
 @app.command("list")
@@ -213,11 +170,18 @@ def list_studies(home: Home = None, as_json: Json = False) -> None:
 
 
 @app.command()
-def show(study: StudyName, home: Home = None, as_json: Json = False) -> None:
+def show(
+    study: StudyName,
+    every_round: Annotated[
+        bool, typer.Option("--all", help=f"Every round, and not only the last {LAST_ROUNDS}.")
+    ] = False,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
     """Show a study's plan, its sites and its rounds so far."""
     from peerward_agent.control.requests import Show
 
-    shown = ask(home, Show(study=study))
+    shown = ask(home, Show(study=study, last=None if every_round or as_json else LAST_ROUNDS))
     if as_json:
         print_json(shown)
         return
@@ -226,6 +190,8 @@ def show(study: StudyName, home: Home = None, as_json: Json = False) -> None:
     if shown["history"]:
         print()
         print_history(shown["history"])
+    if not every_round and shown["rounds_done"] - LAST_ROUNDS >= shown["first_round"]:
+        print("Add --all for the earlier rounds.")
 
 
 def _source(
@@ -240,10 +206,6 @@ def _source(
     if (data is None) != no_data or (no_data and (images or pacs or columns or labels)):
         raise InputError("Give either --data DATA, or --no-data for a site that has none.")
     return data_source(data, images, columns, labels, pacs, home) if data else None
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name for name in text.split(",") if name.strip())
 
 
 def terms_of(by: str | None, ethics: str | None, until: datetime | None) -> "Terms":
@@ -270,9 +232,3 @@ def _explain(reply: dict[str, Any]) -> None:
     else:
         note("This site gives no data. It keeps the others' updates and models, to pass them on.")
     note("")
-
-
-def _print_decision(study: dict[str, Any], verb: str, as_json: bool) -> None:
-    undecided = [site["name"] for site in study["sites"] if site["decision"] == "undecided"]
-    then = f"Still to decide: {', '.join(undecided)}." if undecided else study["detail"] or ""
-    print_result(as_json, study, f"{verb} {study['name']} ({study['id'][:12]}). {then}".strip())

@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from peerward_agent.cli.output import print_table
+from peerward_agent.cli.output import print_result, print_table
 from peerward_agent.cli.privacy_text import protection_in_words, spending_in_words
 
 
@@ -69,9 +69,24 @@ def settings_in_words(settings: dict[str, Any]) -> list[str]:
     lines = []
     for table, keys in settings.items():
         if isinstance(keys, dict):
-            pairs = (f"{key} = {json.dumps(v)}" for key, v in keys.items() if v is not None)
+            idle = _without_effect(keys) if table == "privacy" else ()
+            shown = {key: v for key, v in keys.items() if v is not None and key not in idle}
+            pairs = (f"{key} = {json.dumps(value)}" for key, value in shown.items())
             lines.append(f"{table.capitalize()}: {', '.join(pairs)}")
     return lines
+
+
+def _without_effect(privacy: dict[str, Any]) -> list[str]:
+    shares_noise = privacy["level"] == "site" and privacy["secure_aggregation"]
+    return ["delta"] * (not privacy["level"]) + ["colluders"] * (not shares_noise)
+
+
+def print_decision(study: dict[str, Any], verb: str, as_json: bool) -> None:
+    undecided = [site["name"] for site in study["sites"] if site["decision"] == "undecided"]
+    then = study["detail"] or "`peerward status` follows it."
+    if undecided:
+        then = f"Still to decide: {', '.join(undecided)}."
+    print_result(as_json, study, f"{verb} {study['name']} ({study['id'][:12]}). {then}")
 
 
 def plan_in_words(study: dict[str, Any]) -> str:

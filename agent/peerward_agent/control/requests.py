@@ -11,7 +11,7 @@ from peerward_agent.variants import Variant
 from peerward_protocol.addresses import Address
 from peerward_protocol.records import Terms
 from peerward_protocol.settings import StudySettings
-from peerward_protocol.values import Hex32, Value
+from peerward_protocol.values import Count, Hex32, Value
 
 
 class Status(Value):
@@ -105,6 +105,8 @@ class Propose(Value):
 class Show(Value):
     kind: Literal["show"] = "show"
     study: str
+    last: Count | None = None
+    """Of the history, only so many rounds."""
 
 
 class Follow(Value):
@@ -223,6 +225,10 @@ class SetPolicy(Value):
 class ShowAudit(Value):
     kind: Literal["show-audit"] = "show-audit"
     study: str | None = None
+    last: Count | None = None
+    """Only the newest so many of those between the two numbers below, both exclusive."""
+    after: Count = 0
+    before: Count | None = None
 
 
 class VerifyAudit(Value):

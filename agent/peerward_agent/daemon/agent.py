@@ -20,6 +20,8 @@ from peerward_agent.store.home import Home
 from peerward_protocol import effects, events, messages
 from peerward_protocol.errors import PeerError
 from peerward_protocol.identity import Identity
+from peerward_protocol.records import Abstention, AuditHead, Body, Record, Update
+from peerward_protocol.secure.records import Step
 from peerward_protocol.site import Site
 from peerward_protocol.values import BlobId, CurveKey, SiteId, StudyId
 
@@ -36,13 +38,17 @@ MAX_JOIN = 1 << 14
 class Agent:
     """A site at work. Until it is given links and ticks, it only answers its operator."""
 
-    def __init__(self, home: Home, threads: int | None = None) -> None:
+    def __init__(
+        self, home: Home, threads: int | None = None, last_rounds: int | None = None
+    ) -> None:
+        """`last_rounds` spares a command that signs nothing the peers' records of earlier ones."""
         self.home = home
         identity, minimum = Identity(home.db.secret), home.db.config.minimum_patients
-        self.site = Site(identity, home.stored(), secrets.token_hex(32), minimum)
+        self.site = Site(identity, home.stored(last_rounds), secrets.token_hex(32), minimum)
         self.roster = self.site.ledger.roster
         self.worker = Worker(threads)
-        self.work = StudyWork(home, self.site.ledger, self.worker, self.feed, self.spawn)
+        self.study_work = StudyWork(home, self.site.ledger, self.worker, self.feed, self.spawn)
+        self.budget = self.study_work.budget
         self.auditor = Auditor(home.db, self.site)
         self.scoring = asyncio.Lock()
         self.disk_trouble: str | None = None
@@ -177,9 +183,7 @@ class Agent:
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
             case effects.StoreRecord():
-                with self.home.db.transaction():
-                    self.home.db.add_record(effect.record.raw)
-                    self.auditor.note_record(effect.record)
+                self._store(effect.record)
             case effects.StoreInvitation():
                 with self.home.db.transaction():
                     self.home.db.add_invitation(effect.key, effect.expires)
@@ -196,9 +200,21 @@ class Agent:
             case effects.Complain():
                 self._complain(effect.peer, effect.reason)
             case _:
-                self.work.carry_out(effect)
+                self.study_work.carry_out(effect)
                 if isinstance(effect, effects.StoreChunk):
                     self._count("received", effect.study, effect.blob, len(effect.data))
+
+    def _store(self, record: Record[Body]) -> None:
+        """A peer's part in a round comes back by itself if it is lost, and so needs no flush."""
+        body, place, flushed = record.body, None, True
+        if record.author != self.site.id:
+            if isinstance(body, Update | Abstention | Step):
+                place, flushed = (body.study, body.round), False
+            elif isinstance(body, AuditHead):
+                place = body.study, 0
+        with self.home.db.transaction(flushed):
+            self.home.db.add_record(record.raw, place)
+            self.auditor.note_record(record)
 
     def _complain(self, peer: SiteId, reason: str) -> None:
         """A peer must not be able to fill the log."""
@@ -219,7 +235,7 @@ class Agent:
         if blob in (plan.first_model, plan.fixed.id):
             self.first_model_bytes[direction] += size
         else:
-            self.work.traffic[study, direction] += size
+            self.study_work.traffic[study, direction] += size
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

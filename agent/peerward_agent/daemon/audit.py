@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import islice
 from typing import Any
 
 from peerward_agent.control import requests
@@ -19,15 +20,16 @@ PEERS_ANSWER_WITHIN = 12.0
 async def show(agent: Agent, request: requests.ShowAudit, progress: Progress) -> list[Any]:
     """A study's entries are those of its name, so that its amendments are among them."""
     name = agent.site.ledger.find_study(request.study).name if request.study else None
-    shown = []
-    for entry in agent.home.db.audit.entries():
-        try:
-            event = {"number": entry.number, **json.loads(entry.text), "hash": entry.hash.decode()}
-        except (ValueError, TypeError) as error:
-            raise PeerwardError(f"Entry {entry.number} of the audit trail is damaged.") from error
-        if name is None or event.get("study_name") == name:
-            shown.append(event)
-    return shown
+    entries = map(_read, agent.home.db.audit.newest_first(request.after, request.before))
+    wanted = (entry for entry in entries if name in (None, entry.get("study_name")))
+    return list(islice(wanted, request.last))[::-1]
+
+
+def _read(entry: Entry) -> dict[str, Any]:
+    try:
+        return {"number": entry.number, **json.loads(entry.text), "hash": entry.hash.decode()}
+    except (ValueError, TypeError) as error:
+        raise PeerwardError(f"Entry {entry.number} of the audit trail is damaged.") from error
 
 
 async def verify(agent: Agent, request: requests.VerifyAudit, progress: Progress) -> dict[str, Any]:
@@ -110,7 +112,7 @@ async def _hear_from_peers(agent: Agent) -> None:
             peer in site.agreeing(decisions(study.id))
             for study in studies.values()
             for peer in linked
-            if study.lists(site.id) and study.lists(peer)
+            if site.ledger.shares(decisions(study.id), peer)
         ):
             return
         await asyncio.sleep(0.1)

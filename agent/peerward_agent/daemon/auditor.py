@@ -101,8 +101,6 @@ class Auditor:
     def _about(self, study: Study, blob: BlobId) -> dict[str, object]:
         if blob in (study.plan.first_model, study.plan.fixed.id):
             return {"what": "first model"}
-        for update in reversed(study.updates.values()):
-            if update.body.delta.id == blob:
-                author = self.named(update.author)
-                return {"what": "update", "round": update.body.round, "site": author}
+        if update := study.update_with(blob):
+            return {"what": "update", "round": update.body.round, "site": self.named(update.author)}
         return {"what": "model"}

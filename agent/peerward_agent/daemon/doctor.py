@@ -11,7 +11,7 @@ from peerward_agent.daemon.membership import addresses_of_peer, own_addresses
 from peerward_agent.progress import Progress
 from peerward_protocol import messages
 from peerward_protocol.errors import PeerError
-from peerward_protocol.site import PING_EVERY
+from peerward_protocol.pings import PING_EVERY
 from peerward_protocol.values import CurveKey, SiteId
 
 if TYPE_CHECKING:

@@ -34,7 +34,7 @@ async def follow(agent: Agent, request: requests.Follow, progress: Progress) -> 
         loss = {site[:12]: update.body.loss for site, update in updates.items()}
         auc = {site[:12]: scores.auc for site, scores in scored.items()}
         history.append({"round": number, "points": points, "loss": loss, "auc": auc})
-    timed = [entry["seconds"] for entry in agent.home.db.history(study.id) if entry["seconds"]]
+    timed = agent.home.db.seconds(study.id)
     sent, received = agent.home.db.traffic(study.id) or (0, 0)
     sites = [_describe(agent, study, site, summary) for site in study.plan.sites]
     return summary | {
@@ -44,8 +44,8 @@ async def follow(agent: Agent, request: requests.Follow, progress: Progress) -> 
         "earlier": earlier,
         "round_seconds": timed[-TIMED_ROUNDS:],
         "seconds": sum(timed),
-        "bytes_sent": sent + agent.work.traffic[study.id, "sent"],
-        "bytes_received": received + agent.work.traffic[study.id, "received"],
+        "bytes_sent": sent + agent.study_work.traffic[study.id, "sent"],
+        "bytes_received": received + agent.study_work.traffic[study.id, "received"],
     }
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
+from peerward_agent.daemon.decisions import find_listed
 from peerward_agent.daemon.membership import find_peer
-from peerward_agent.daemon.studies import check_sites, find_listed, sign_plan
+from peerward_agent.daemon.proposals import check_sites, sign_plan
 from peerward_agent.daemon.views import CLOSURES, describe_study
 from peerward_agent.files import replacing
 from peerward_agent.jobs.score_requests import TEST
@@ -192,6 +193,6 @@ async def _sign_successor(agent: Agent, study: Study, sites: Set[SiteId], nonce:
         with replacing(file(successor.id), private=True) as path:
             path.write_bytes(file(study.id).read_bytes())
     approval = study.approved[agent.site.id].model_copy(update={"study": successor.id})
-    agent.work.budget.hand_over(successor)
+    agent.budget.hand_over(successor)
     agent.feed(events.Decided(approval, agent.site.minimum_patients))  # as when first approved
     return successor

@@ -7,6 +7,7 @@ from peerward_agent.control import requests
 from peerward_agent.daemon import (
     audit,
     data_checks,
+    decisions,
     doctor,
     following,
     governance,
@@ -14,8 +15,8 @@ from peerward_agent.daemon import (
     local_results,
     membership,
     privacy,
+    proposals,
     results,
-    studies,
     views,
 )
 from peerward_agent.daemon.agent import Agent
@@ -33,14 +34,14 @@ _HANDLERS: dict[type[requests.Request], Callable[[Agent, Any, Progress], Awaitab
     requests.ListColumns: data_checks.list_columns,
     requests.CheckData: data_checks.check,
     requests.EstimateTime: data_checks.estimate_time,
-    requests.Rehearse: studies.rehearse,
-    requests.WarmUp: studies.warm_up,
-    requests.Propose: studies.propose,
-    requests.Show: studies.show,
+    requests.Rehearse: proposals.rehearse,
+    requests.WarmUp: proposals.warm_up,
+    requests.Propose: proposals.propose,
+    requests.Show: views.show,
     requests.Follow: following.follow,
-    requests.Review: studies.review,
-    requests.Approve: studies.approve,
-    requests.Decline: studies.decline,
+    requests.Review: decisions.review,
+    requests.Approve: decisions.approve,
+    requests.Decline: decisions.decline,
     requests.Export: results.export,
     requests.Score: results.score,
     requests.Results: local_results.show,
@@ -67,6 +68,14 @@ _ONLY_READ = (
     | requests.VerifyAudit
     | requests.ShowPrivacy
 )
+
+
+def rounds_needed(request: requests.Request) -> int | None:
+    """Of how many of each study's last rounds the answer needs the peers' records. None is all."""
+    if isinstance(request, requests.Show):
+        return request.last
+    brief = requests.Status | requests.ShowAudit | requests.VerifyAudit | requests.ShowPrivacy
+    return 0 if isinstance(request, brief) else None
 
 
 async def answer(agent: Agent, request: requests.Request, progress: Progress) -> Any:

@@ -17,13 +17,18 @@ T = TypeVar("T")
 ANSWER_LEAVES_WITHIN = 0.2
 
 
-def as_site(folder: Path, work: Callable[[Agent], Awaitable[T]], threads: int | None = None) -> T:
+def as_site(
+    folder: Path,
+    work: Callable[[Agent], Awaitable[T]],
+    threads: int | None = None,
+    last_rounds: int | None = None,
+) -> T:
     """The caller holds the lock."""
 
     async def main() -> T:
         home = Home(folder)
         try:
-            agent = Agent(home, threads)
+            agent = Agent(home, threads, last_rounds)
             try:
                 return await work(agent)
             finally:

@@ -22,15 +22,15 @@ def describe_protection(
     agent: Agent, settings: StudySettings, study: Study | None
 ) -> dict[str, Any]:
     privacy = settings.privacy
-    spent = agent.work.budget.spent(study) if study and privacy.private else None
+    spent = agent.budget.privacy_ledger.spent(study) if study and privacy.private else None
     return asdict(protection(privacy)) | {"epsilon": privacy.epsilon, "spent": spent}
 
 
 async def show(agent: Agent, request: requests.ShowPrivacy, progress: Progress) -> dict[str, Any]:
-    budget, studies = agent.work.budget, agent.site.ledger.studies
-    asked = None if request.patient is None else [budget.pseudonym(request.patient)]
-    totals, recovered = budget.totals(asked), budget.recovered()
-    spent = {study: budget.spent(studies[study]) for study in recovered.union(*totals)}
+    ledger, studies = agent.budget.privacy_ledger, agent.site.ledger.studies
+    asked = None if request.patient is None else [agent.budget.pseudonym(request.patient)]
+    totals, recovered = ledger.totals(asked), ledger.recovered()
+    spent = {study: ledger.spent(studies[study]) for study in recovered.union(*totals)}
 
     def row(study: StudyId) -> dict[str, Any]:
         privacy = studies[study].plan.settings.privacy

@@ -7,7 +7,7 @@ from typing import Any
 from peerward_agent.control import requests
 from peerward_agent.daemon import scoring
 from peerward_agent.daemon.agent import Agent
-from peerward_agent.daemon.views import describe_study
+from peerward_agent.daemon.views import describe_study, own_rounds
 from peerward_agent.jobs.score_requests import (
     CALIBRATION,
     MODEL,
@@ -70,7 +70,7 @@ async def report(agent: Agent, request: requests.Report, progress: Progress) -> 
         for variant in TRAINED_HERE if compare and (folder / TEST).exists() else ():
             if other := await scoring.results_of(agent, study, variant, model, progress):
                 results[variant] = other
-    shown, here = describe_study(agent, study), agent.home.db.config.name
+    here = agent.home.db.config.name
     subject = f"The study's result, as seen at {here}."
     if not over:
         subject = f"After round {number} of {study.last_round}, as seen at {here}."
@@ -85,7 +85,7 @@ async def report(agent: Agent, request: requests.Report, progress: Progress) -> 
         sites=[
             _curves(agent, study, s, model, results) for s in sorted(sites, key=agent.roster.label)
         ],
-        rounds=[tuple(entry[column] for column in columns) for entry in shown["history"]],
+        rounds=[tuple(entry[column] for column in columns) for entry in own_rounds(agent, study)],
         out=request.out,
     )
     written = await agent.worker.run(job, progress)
@@ -108,7 +108,7 @@ def _curves(
         loss={n: loss for n, loss in losses.items() if loss is not None},
         validation=validation,
         traffic=agent.home.db.traffic(study.id) if own else None,
-        spent=agent.work.budget.spent(study) if own and private else None,
+        spent=agent.budget.privacy_ledger.spent(study) if own and private else None,
         attacks=agent.home.db.spending.attacks(study.id) if own else {},
     )
 

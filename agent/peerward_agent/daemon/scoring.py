@@ -3,7 +3,9 @@
 import asyncio
 import json
 import logging
+import math
 import shutil
+import time
 from pathlib import Path
 
 from peerward_agent.daemon.agent import Agent
@@ -17,7 +19,7 @@ from peerward_protocol.best_round import improves
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.records import Scores
 from peerward_protocol.study import Study
-from peerward_protocol.values import BlobId, SiteId, digest
+from peerward_protocol.values import BlobId, SiteId, StudyId, digest
 
 log = logging.getLogger("peerward")
 
@@ -135,20 +137,22 @@ def yet_to_score(agent: Agent, study: Study) -> list[SiteId]:
 
 
 async def share_scores(agent: Agent) -> None:
+    """A result may stay unshared, for a fault or for too few patients, so each is tried seldom."""
+    tried: dict[tuple[StudyId, BlobId], float] = {}
     while True:
         await asyncio.sleep(LOOK_EVERY)
         for part in list(agent.site.parts.values()):
-            study = part.study
-            due = part.rounds.state == "done" and not agent.site.closure(study)
-            if due and agent.site.id in yet_to_score(agent, study):
-                try:
+            study, result = part.study, (part.study.id, part.rounds.position.base)
+            rested = time.monotonic() >= tried.get(result, -math.inf) + TRY_AGAIN_AFTER
+            if part.rounds.state != "done" or not rested or agent.site.closure(study):
+                continue
+            try:
+                if agent.site.id in yet_to_score(agent, study):
                     await _share(agent, study)
-                except (PeerwardError, OSError) as error:
-                    reason = describe(error)
-                    log.warning(
-                        "Scoring %s failed, and will be tried again: %s", study.name, reason
-                    )
-                    await asyncio.sleep(TRY_AGAIN_AFTER)
+            except (PeerwardError, OSError) as error:
+                reason = describe(error)
+                log.warning("Scoring %s failed, and will be tried again: %s", study.name, reason)
+            tried[result] = time.monotonic()
 
 
 async def _share(agent: Agent, study: Study) -> None:
@@ -156,7 +160,7 @@ async def _share(agent: Agent, study: Study) -> None:
     folder = await results_of(agent, study, "federated", model, silent)
     if study.plan.settings.privacy.private:
         return
-    agent.work.budget.hold_to_policy(study.plan.settings, trains=False)
+    agent.budget.hold_to_policy(study.plan.settings, trains=False)
     if folder and (scored := read_scored(folder)).summary and not agent.site.closure(study):
         scores = Scores(
             study=study.id, model=scored.model, validation=scored.validation, summary=scored.summary

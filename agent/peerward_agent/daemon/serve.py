@@ -12,9 +12,9 @@ from typing import Any
 
 from peerward_agent.daemon.agent import Agent
 from peerward_agent.daemon.control_server import serve_control
+from peerward_agent.daemon.decisions import find_listed
 from peerward_agent.daemon.membership import addresses_of_peer, refresh_card
 from peerward_agent.daemon.scoring import share_scores, yet_to_score
-from peerward_agent.daemon.studies import find_listed
 from peerward_agent.daemon.views import describe_site, summarise_study
 from peerward_agent.logs import logging_to
 from peerward_agent.network.links import Links

@@ -10,8 +10,8 @@ from peerward_agent.store.blobs import SpoiltError
 from peerward_agent.store.home import Home
 from peerward_protocol import events
 from peerward_protocol.allowance import Allowance
-from peerward_protocol.ledger import Ledger, work
-from peerward_protocol.messages import Chunk, Lack, Message, Want
+from peerward_protocol.ledger import Ledger
+from peerward_protocol.messages import Chunk, Message, Want
 from peerward_protocol.values import BlobId, SiteId, StudyId
 
 MOST_QUEUED = 64
@@ -49,7 +49,7 @@ class Serving:
         except OSError as error:
             if isinstance(error, SpoiltError):
                 self._feed(events.BlobSpoilt(want.study, want.blob))
-            self._send(peer, Lack(study=want.study, blob=want.blob, offset=want.offset))
+            self._send(peer, want.lack)
         finally:
             queued.remove(want)
 
@@ -59,7 +59,7 @@ class Serving:
         async with self._line_turn:
             await asyncio.sleep(self.line.wait(time.monotonic()))
             self.line.spend(len(data), time.monotonic())
-        if work(want.study) not in self._ledger.scopes_shared_with(peer):
+        if not self._ledger.works_with(peer, want.study):
             return
         if self._noted.get((peer, want.study)) != want.blob:
             self._auditor.note_sending(self._ledger.studies[want.study], want.blob, peer)

@@ -52,6 +52,7 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
     state, detail, waiting_for = _standing(agent, study)
     part = agent.site.parts.get(study.id)
     done = part.rounds.position.round - 1 if part else 0
+    model = part.rounds.position.base if part and done else None
     return {
         "name": study.name,
         "id": study.id,
@@ -64,9 +65,10 @@ def summarise_study(agent: Agent, study: Study) -> dict[str, Any]:
         "round": min(done + 1, study.last_round) if part and not study.undecided else 0,
         "rounds": study.last_round,
         "rounds_done": done,
-        "model_id": part.rounds.position.base if part and done else None,
+        "model_id": model,
+        "sites_scored": len(study.scores.get(model or "", ())),
         "waiting_for": sorted(map(agent.roster.label, waiting_for)),
-        "activity": agent.work.activity.get(study.id),
+        "activity": agent.study_work.activity.get(study.id),
         "participation": _participation(agent, study),
         "privacy": describe_protection(agent, study.plan.settings, study),
     }
@@ -85,21 +87,6 @@ def _participation(agent: Agent, study: Study) -> list[dict[str, Any]]:
 
 def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
     agent.take_stock()
-    history = agent.home.db.history(study.id)
-    names = {site: agent.roster.label(site) for site in study.plan.sites}
-    for entry in history:
-        updates = study.rounds.get(entry["round"], {})
-        own = updates.get(agent.site.id)
-        entry["update_bytes"] = own.body.delta.size if own else None
-        entry["loss"] = {
-            names[site]: update.body.loss
-            for site, update in updates.items()
-            if update.body.loss is not None
-        }
-        scored = study.validation.get(entry["round"]) or study.validation_of_result(
-            entry["model_id"]
-        )
-        entry["validation"] = {names[site]: of.model_dump() for site, of in scored.items()}
     decisions = {site: decision_of(agent, study, site) for site in study.plan.sites}
     plan = describe_plan(
         agent, study.plan.settings, study.proposer, decisions, study.plan.test_only
@@ -112,9 +99,31 @@ def describe_study(agent: Agent, study: Study) -> dict[str, Any]:
         "follows": study.plan.follows,
         "first_round": study.plan.first_round,
         "dense_bytes": study.plan.layout.dense_bytes,
-        "history": history,
     }
     return plan | summarise_study(agent, study) | details
+
+
+async def show(agent: Agent, request: requests.Show, progress: Progress) -> dict[str, Any]:
+    study = agent.site.ledger.find_study(request.study)
+    history = [_describe_round(agent, study, e) for e in own_rounds(agent, study, request.last)]
+    return describe_study(agent, study) | {"history": history}
+
+
+def own_rounds(agent: Agent, study: Study, last: int | None = None) -> list[dict[str, Any]]:
+    history = agent.home.db.history(study.id, last)
+    for entry in history:
+        own = study.rounds.get(entry["round"], {}).get(agent.site.id)
+        entry["update_bytes"] = own.body.delta.size if own else None
+    return history
+
+
+def _describe_round(agent: Agent, study: Study, entry: dict[str, Any]) -> dict[str, Any]:
+    label, updates = agent.roster.label, study.rounds.get(entry["round"], {})
+    scored = study.validation.get(entry["round"]) or study.validation_of_result(entry["model_id"])
+    return entry | {
+        "loss": {label(s): u.body.loss for s, u in updates.items() if u.body.loss is not None},
+        "validation": {label(site): dict(scores) for site, scores in scored.items()},
+    }
 
 
 def describe_plan(
@@ -145,7 +154,7 @@ def describe_plan(
 
 def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[SiteId]]:
     me, part = agent.site.id, agent.site.parts.get(study.id)
-    if me not in study.plan.sites:
+    if not study.lists(me):
         return "proposed", "The plan does not list this site.", []
     if me in study.declined and part is None:
         return "left", "This site declined.", []
@@ -171,7 +180,7 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[S
 
 
 def decision_of(agent: Agent, study: Study, site: SiteId) -> Decision:
-    if agent.site.id not in study.plan.sites:
+    if not study.lists(agent.site.id):
         return "unknown"
     if site in study.approved:
         return "left" if site in study.declined else "approved"

@@ -1,12 +1,14 @@
 """The audit trail: entries that are only ever added, each hashed together with all before it."""
 
 import json
+import math
 import secrets
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import starmap
 
 from peerward_protocol.values import digest
 
@@ -48,8 +50,12 @@ class AuditTrail:
 
     def entries(self) -> Iterator[Entry]:
         """As bytes, since an edit may have left anything there."""
-        for row in self._db.execute(f"SELECT {_COLUMNS} FROM audit ORDER BY number"):
-            yield Entry(*row)
+        return starmap(Entry, self._db.execute(f"SELECT {_COLUMNS} FROM audit ORDER BY number"))
+
+    def newest_first(self, after: int, before: int | None) -> Iterator[Entry]:
+        query = f"SELECT {_COLUMNS} FROM audit WHERE number > ? AND number < ? ORDER BY 1 DESC"
+        bounds = after, math.inf if before is None else before
+        return starmap(Entry, self._db.execute(query, bounds))
 
     def restores(self) -> list[Entry]:
         """The entries that `peerward restore` wrote, each straight after its backup's last."""

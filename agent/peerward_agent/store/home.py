@@ -62,9 +62,9 @@ class Home:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
-    def stored(self) -> Stored:
+    def stored(self, last_rounds: int | None = None) -> Stored:
         positions, studies = self.db.positions(), {}
         for folder in self.folder.glob("studies/*/blobs"):
             blobs = self.blobs(study := folder.parent.name)
             studies[study] = StoredStudy(positions.get(study), blobs.held(), blobs.partial())
-        return Stored(self.db.records(), self.db.invitations(), studies)
+        return Stored(self.db.records(last_rounds), self.db.invitations(), studies)

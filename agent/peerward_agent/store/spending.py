@@ -17,7 +17,6 @@ CREATE TABLE prices (
     study TEXT, patients INTEGER, price TEXT NOT NULL, PRIMARY KEY (study, patients)
 );
 CREATE TABLE closed (study TEXT, cause TEXT, PRIMARY KEY (study, cause)) WITHOUT ROWID;
-CREATE TABLE trained (study TEXT, round INTEGER, PRIMARY KEY (study, round)) WITHOUT ROWID;
 CREATE TABLE attacks (
     study TEXT, round INTEGER, attack TEXT NOT NULL, PRIMARY KEY (study, round)
 ) WITHOUT ROWID;
@@ -42,10 +41,6 @@ class Spending:
     def entered(self) -> set[StudyId]:
         return {study for (study,) in self._db.execute("SELECT study FROM entered")}
 
-    def studies_of(self, patient: str) -> frozenset[StudyId]:
-        query = "SELECT study FROM cohorts WHERE patient = ?"
-        return frozenset(study for (study,) in self._db.execute(query, (patient,)))
-
     def histories(self, among: Collection[str] | None = None) -> Counter[frozenset[StudyId]]:
         """How many patients, of all or of these, have been in each set of studies."""
         where = "" if among is None else "WHERE patient IN (SELECT value FROM json_each(?))"
@@ -67,13 +62,6 @@ class Spending:
 
     def set_price(self, study: StudyId, patients: int, price: Price) -> None:
         self._write("prices", study, patients, price.model_dump_json())
-
-    def note_training(self, study: StudyId, number: int) -> None:
-        self._write("trained", study, number)
-
-    def trained(self, study: StudyId) -> set[int]:
-        query = "SELECT round FROM trained WHERE study = ?"
-        return {number for (number,) in self._db.execute(query, (study,))}
 
     def close(self, study: StudyId, cause: StudyId) -> None:
         """The study was closed with all its updates here: for that amendment, or itself if left."""

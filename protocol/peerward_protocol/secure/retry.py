@@ -31,7 +31,7 @@ class Retry:
 def retry_of(study: Study, me: SiteId, number: int, base: BlobId) -> Retry:
     """A later set of other sites frees the bound: so many signed it that too few had released."""
     retry = None
-    for earlier in sorted((n for n in study.tallies if n < number), reverse=True):
+    for earlier in study.tallied(number - 1):
         tally = study.tallies[earlier]
         if own := tally.releases.get(me):
             summed, sites = own.base, study.trainers & set(own.sites)

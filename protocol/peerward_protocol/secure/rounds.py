@@ -166,8 +166,7 @@ class SecureRounds(Rounds):
     def _vouched(self) -> tuple[int, BlobId, SiteId] | None:
         """The newest round and base that a majority name, if this site is not there."""
         study, position = self._study, self.position
-        rounds = sorted((n for n in study.tallies if n >= position.round), reverse=True)
-        for number in study.last_round + 1, *rounds:
+        for number in study.last_round + 1, *study.tallied(study.last_round, position.round):
             named = {site: final.body.model for site, final in study.finals.items()}
             if number <= study.last_round:
                 named = {s: o.body.footing.base for s, o in study.tally(number).offers.items()}
@@ -181,8 +180,7 @@ class SecureRounds(Rounds):
 
     def _derivation_before(self, number: int) -> Derivation:
         study = self._study
-        earlier = sorted((n for n in study.tallies if n < number), reverse=True)
-        sums = (study.certified(n) for n in earlier if not study.is_void(n))
+        sums = (study.certified(n) for n in study.tallied(number - 1) if not study.is_void(n))
         return chosen.derivation if (chosen := next(sums, None)) else ()
 
     def _dead_end(self) -> str | None:

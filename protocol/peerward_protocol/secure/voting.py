@@ -110,7 +110,8 @@ class Voting:
 
     def _release(self, chosen: Sum) -> None:
         study, shares = self._study, {}
-        if any(self._me in tally.signers for n, tally in study.tallies.items() if n > chosen.round):
+        later = study.tallied(study.last_round, chosen.round + 1)
+        if any(self._me in study.tallies[number].signers for number in later):
             return  # restored to a round that it has left, and its later vote rests on that
         place = study.plan.sites.index(self._me)
         for secret, (origin, dealing) in chosen.secrets.items():

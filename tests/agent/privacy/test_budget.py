@@ -30,6 +30,7 @@ class Books:
         self.me = Identity(self.home.db.secret)
         self.ledger, self.peer = Ledger(self.me.site), Identity(bytes(32))
         self.budget = Budget(self.home, self.ledger, worker=None)
+        self.privacy = self.budget.privacy_ledger
 
     def sign(self, body):
         record = sign(self.me, body)
@@ -71,10 +72,10 @@ def books(cases, tmp_path):
 def test_work_that_was_never_signed_costs_nothing_and_only_the_first_update_has_a_summary(books):
     study = books.approve()
     asyncio.run(books.budget.allow(study, 1, silent))  # and then a crash
-    assert books.budget.spent(study) == 0.1
+    assert books.privacy.spent(study) == 0.1
     assert [books.train(study, number).first for number in (1, 2, 3)] == [True, False, False]
-    assert books.budget.spent(study) == 4
-    assert not books.budget.recovered()
+    assert books.privacy.spent(study) == 4
+    assert not books.privacy.recovered()
 
 
 def test_an_amendment_that_repeats_a_round_stops_at_the_studys_epsilon(books):
@@ -85,15 +86,15 @@ def test_an_amendment_that_repeats_a_round_stops_at_the_studys_epsilon(books):
     assert not books.train(amendment, 2).first
     with pytest.raises(SpentError):
         books.train(amendment, 3)
-    assert books.budget.totals() == {frozenset([amendment.id]): len(books.cases)}
+    assert books.privacy.totals() == {frozenset([amendment.id]): len(books.cases)}
 
 
 def test_a_round_signed_twice_after_a_restore_is_charged_to_everyone(books):
     study = books.approve()
     books.train(study, 1)
     books.recall(study, 1)
-    assert books.budget.spent(study) == 2 + 2
-    assert books.budget.totals(["a stranger"]) == {frozenset([study.id]): 1}
+    assert books.privacy.spent(study) == 2 + 2
+    assert books.privacy.totals(["a stranger"]) == {frozenset([study.id]): 1}
     with pytest.raises(SpentError):
         books.train(study, 2)
 
@@ -124,8 +125,8 @@ def test_a_study_whose_closing_came_back_from_a_peer_counts_in_full(books):
     amendment = books.approve(follows=amended.id, first_round=3, here=False)
     books.home.db.spending.close(known.id, known.id)
     books.sign(Decline(study=left.id)), books.sign(Decline(study=known.id))
-    assert [books.budget.spent(study) for study in (amendment, left, known)] == [4, 4, 2]
-    assert books.budget.recovered() == {amended.id, left.id}
+    assert [books.privacy.spent(study) for study in (amendment, left, known)] == [4, 4, 2]
+    assert books.privacy.recovered() == {amended.id, left.id}
 
 
 def test_what_came_to_nothing_holds_no_budget(books):
@@ -147,7 +148,7 @@ def test_withdrawing_a_patient_gives_nothing_back(books):
     books.train(study, 1)
     books.home.db.configure(excluded_patients={patient})
     books.train(study, 2)
-    assert books.budget.totals([books.budget.pseudonym(patient.upper())]) == {
+    assert books.privacy.totals([books.budget.pseudonym(patient.upper())]) == {
         frozenset([study.id]): 1
     }
 
@@ -155,7 +156,7 @@ def test_withdrawing_a_patient_gives_nothing_back(books):
 def test_a_policy_set_later_stops_a_study_that_has_no_bound(books):
     study = books.approve(plain())
     assert books.train(study, 1) is None
-    assert books.budget.spent(study) == math.inf
+    assert books.privacy.spent(study) == math.inf
     for policy in {"max_epsilon": 8}, {"budget": 8}, {"secure_aggregation": True}:
         books.home.db.configure(policy=policy)
         with pytest.raises(InputError, match="policy requires"):
