@@ -6,13 +6,14 @@ from contextlib import closing
 import pytest
 
 from peerward_protocol.records import AuditHead, read_stored
-from tests.sites import Sites, eventually, study_file
+from tests.quick_sites import QuickSites
+from tests.sites import eventually, study_file
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, tables):
     """Site b has stopped after a study with a, which is still running."""
-    with Sites(folder := tmp_path_factory.mktemp("audit")) as sites:
+    with QuickSites(folder := tmp_path_factory.mktemp("audit")) as sites:
         a = sites.first("a")
         b = sites.joined(a, "b")
         a("study", "propose", study_file(folder), "--data", tables[0])

@@ -34,10 +34,10 @@ def small_disk(tmp_path):
 
 
 def test_a_site_with_a_full_disk_says_so_and_goes_on_when_there_is_room(
-    small_disk, sites, tables, tmp_path
+    small_disk, hurried, tables, tmp_path
 ):
-    a = sites.first("a")
-    b, c = sites.joined(a, "b"), sites.joined(a, "c")
+    a = hurried.first("a")
+    b, c = hurried.joined(a, "b"), hurried.joined(a, "c")
     begin([a, b, c], study_file(tmp_path, rounds=5000), tables)
     eventually(lambda: c.study()["rounds_done"] >= 2)
 
@@ -60,9 +60,9 @@ def test_a_site_with_a_full_disk_says_so_and_goes_on_when_there_is_room(
     assert c.json("audit", "verify")["intact"]
 
 
-def test_a_worker_that_is_killed_or_runs_out_of_memory_costs_no_round(sites, tables, tmp_path):
-    a = sites.first("a")
-    b = sites.joined(a, "b")
+def test_a_worker_that_is_killed_or_runs_out_of_memory_costs_no_round(quick, tables, tmp_path):
+    a = quick.first("a")
+    b = quick.joined(a, "b")
     model, training = {"image_size": 640}, {"batch_size": 48}
     file = study_file(tmp_path, rounds=3, model=model, training=training)
     a("study", "propose", file, "--data", tables[0])
@@ -78,9 +78,9 @@ def test_a_worker_that_is_killed_or_runs_out_of_memory_costs_no_round(sites, tab
     assert [row["mixed"] for row in a.study()["participation"]] == [3, 3]
 
 
-def test_two_studies_share_a_site_and_a_data_free_one_links_the_hospitals(sites, tables, tmp_path):
-    hub = sites.first("hub")
-    a, b = (sites.joined(hub, name, "--no-listen") for name in "ab")
+def test_two_studies_share_a_site_and_a_data_free_one_links_the_hospitals(quick, tables, tmp_path):
+    hub = quick.first("hub")
+    a, b = (quick.joined(hub, name, "--no-listen") for name in "ab")
     eventually(lambda: len(a.status()["peers"]) == 2)
     assert "--no-data" in hub("study", "approve", "one", status=2).stderr
     for name in "one", "two":
@@ -104,9 +104,9 @@ def test_two_studies_share_a_site_and_a_data_free_one_links_the_hospitals(sites,
     assert "approved with no data, to see and pass on updates" in a("study", "show", "one").stdout
 
 
-def test_a_slow_site_publishes_part_of_a_round_and_a_broken_one_is_named(sites, tables, tmp_path):
-    a = sites.first("a")
-    b, c = sites.joined(a, "b"), sites.joined(a, "c")
+def test_a_slow_site_publishes_part_of_a_round_and_a_broken_one_is_named(quick, tables, tmp_path):
+    a = quick.first("a")
+    b, c = quick.joined(a, "b"), quick.joined(a, "c")
     b.misbehave("thousandfold")
     c.misbehave("dawdling")
     file = study_file(tmp_path, exchange={"wait_minutes": 0.1}, training={"local_epochs": 10})
@@ -119,15 +119,23 @@ def test_a_slow_site_publishes_part_of_a_round_and_a_broken_one_is_named(sites, 
     assert all(0 < update["samples"] < 24 for update in updates)
 
 
-@pytest.mark.parametrize("capped", [0, 1], ids=["sender", "receiver"])
-def test_a_bandwidth_cap_holds_each_way(capped, sites, tables, tmp_path):
-    words = [("--listen", "127.0.0.1:0", *("--bandwidth", "64") * (n == capped)) for n in (0, 1)]
-    a = sites.first("a", *words[0])
-    b = sites.joined(a, "b", *words[1])
-    sites.joined(a, "undecided", "--no-listen").stop()
-    a("study", "propose", study_file(tmp_path, model={"backbone": "resnet18"}), "--no-data", "-y")
-    size = a.show("tiny")["dense_bytes"]
-    began = time.monotonic()
-    b("study", "approve", "tiny", "--no-data", "--yes")
-    eventually(lambda: len([p for p in b.home.glob("studies/*/blobs/*") if not p.suffix]) == 2)
-    assert time.monotonic() - began > size / 8e6 - 1.5
+def test_a_bandwidth_cap_holds_each_way(quick, tmp_path):
+    def seconds_to_fetch(site):
+        began = time.monotonic()
+        site("study", "approve", "tiny", "--no-data", "--yes")
+        eventually(
+            lambda: len([p for p in site.home.glob("studies/*/blobs/*") if not p.suffix]) == 2
+        )
+        return time.monotonic() - began
+
+    cap, sender = ("--bandwidth", "80"), quick.first("sender")
+    capped = quick.joined(sender, "capped", "--no-listen", *cap)
+    free = quick.joined(sender, "free", "--no-listen")
+    quick.joined(sender, "undecided", "--no-listen").stop()
+    sender("study", "propose", study_file(tmp_path, model={"backbone": "resnet18"}), "--no-data")
+    least = sender.show("tiny")["dense_bytes"] / 1e7 - 1.5
+    assert seconds_to_fetch(capped) > least
+    eventually(free.study)
+    sender.stop(), sender.start(*cap)
+    eventually(lambda: free.name in sender.online())
+    assert seconds_to_fetch(free) > least

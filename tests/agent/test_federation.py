@@ -3,41 +3,57 @@
 import csv
 import hashlib
 import io
+from contextlib import closing
 
 import numpy as np
 import psutil
+import pytest
 import safetensors.numpy
 
 from peerward_agent.network.interfaces import free_addresses
-from peerward_agent.store.home import Home
+from peerward_agent.store.blobs import Blobs
+from peerward_agent.store.database import Database
 from peerward_protocol.identity import Identity
 from peerward_protocol.ledger import Ledger
 from peerward_protocol.records import read_stored
+from tests.quick_sites import QuickSites
 from tests.sites import Wiretap, eventually, has_ended, peerward, study_file
 
 
-def stored_study(site):
-    """What a stopped site has on disk."""
-    home = Home(site.home)
-    ledger = Ledger(Identity(home.db.secret).site)
-    for raw in home.db.records():
-        ledger.add(read_stored(raw))
-    (study,) = ledger.studies.values()
-    history = home.db.history(study.id)
-    home.db.close()
-    return study, home.blobs(study.id), {entry["round"]: entry["model_id"] for entry in history}
+def stored_study(site, name="tiny"):
+    """What a site has on disk."""
+    with closing(Database(site.home / "site.db")) as db:
+        ledger = Ledger(Identity(db.secret).site)
+        for raw in db.records():
+            ledger.add(read_stored(raw))
+        study = ledger.find_study(name)
+        models = {entry["round"]: entry["model_id"] for entry in db.history(study.id)}
+    return study, Blobs(site.home / "studies" / study.id / "blobs"), models
 
 
 def run_study(members, file, tables):
     members[0]("study", "propose", file, "--data", tables[0])
     for site, table in zip(members[1:], tables[1:], strict=False):
         site("study", "approve", file.stem, "--data", table, "--yes")
-    eventually(lambda: all(site.study()["state"] == "done" for site in members))
+    eventually(lambda: all(site.show(file.stem)["state"] == "done" for site in members))
 
 
-def test_three_hospitals_end_with_one_model_despite_a_crash(sites, tables, tmp_path):
-    north = sites.first("north")
-    south, west = sites.joined(north, "south"), sites.joined(north, "west")
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory, tables):
+    """Two sites whose workers are warm, and what passed between them in their first study."""
+    with QuickSites(folder := tmp_path_factory.mktemp("pair")) as sites:
+        listen = next(free_addresses("127.0.0.1"))
+        with closing(tap := Wiretap(listen)):
+            first = sites.first("St-Elsewhere", "--listen", listen, "--advertise", tap.address)
+            second = sites.joined(first, "County-General", "--no-listen")
+            file = study_file(folder, "confidential-study", 3, exchange={"compression": "none"})
+            run_study([first, second], file, tables)
+            yield sites, first, second, second.status(), b"".join(tap.captured)
+
+
+def test_three_hospitals_end_with_one_model_despite_a_crash(quick, tables, tmp_path):
+    north = quick.first("north")
+    south, west = quick.joined(north, "south"), quick.joined(north, "west")
     eventually(lambda: south.online() == {"north", "west"})
     north("study", "propose", study_file(tmp_path, rounds=12), "--data", tables[0])
 
@@ -80,13 +96,15 @@ def test_three_hospitals_end_with_one_model_despite_a_crash(sites, tables, tmp_p
     assert len(list(csv.DictReader(io.StringIO(by_file)))) == 30
 
 
-def test_with_half_the_neighbours_each_model_is_the_formula(sites, tables, tmp_path):
-    members = [first := sites.first("a"), sites.joined(first, "b"), sites.joined(first, "c")]
+def test_with_half_the_neighbours_each_model_is_the_formula(pair, tables, tmp_path):
+    sites, first, second, *_ = pair
+    members = [first, second, third := sites.joined(first, "third")]
+    eventually(lambda: len(third.online()) == 2)
     exchange = {"neighbours": 0.5, "compression": "none"}
-    run_study(members, study_file(tmp_path, rounds=3, exchange=exchange), tables)
-    for site in members:
-        site.stop()
-    stored = [stored_study(site) for site in members]
+    file = study_file(tmp_path, "halves", rounds=3, exchange=exchange)
+    run_study(members, file, [tables[0], *tables[2:]])
+    third.stop()
+    stored = [stored_study(site, "halves") for site in members]
     study = stored[0][0]
     files = {blob: blobs.path(blob) for _, blobs, _ in stored for blob in blobs.held()}
 
@@ -111,18 +129,9 @@ def test_with_half_the_neighbours_each_model_is_the_formula(sites, tables, tmp_p
     assert len({models[3] for *_, models in stored}) == 1
 
 
-def test_a_capture_holds_no_weights_or_names_and_matches_the_count(sites, tables, tmp_path):
-    listen = next(free_addresses("127.0.0.1"))
-    tap = Wiretap(listen)
-    first = sites.first("St-Elsewhere", "--listen", listen, "--advertise", tap.address)
-    second = sites.joined(first, "County-General", "--no-listen")
-    file = study_file(tmp_path, "confidential-study", 3, exchange={"compression": "none"})
-    run_study([first, second], file, tables)
-    counted = second.status()
-    first.stop(), second.stop(), tap.close()
-
-    capture = b"".join(tap.captured)
-    study, blobs, _ = stored_study(first)
+def test_a_capture_holds_no_weights_or_names_and_matches_the_count(pair):
+    _, first, _, counted, capture = pair
+    study, blobs, _ = stored_study(first, "confidential-study")
     secrets = [b"St-Elsewhere", b"County-General", b"confidential", b"pneumonia", b"test_resnet"]
     secrets += [study.id.encode(), *(site.encode() for site in study.plan.sites)]
     for blob in study.plan.first_model, *(u.body.delta.id for u in study.updates.values()):
@@ -138,29 +147,29 @@ def test_a_capture_holds_no_weights_or_names_and_matches_the_count(sites, tables
     assert abs(len(capture) - dense - study.plan.fixed.size - traffic) < 0.01 * traffic
 
 
-def test_an_excluded_patient_leaves_training_and_too_few_send_nothing(sites, tables, tmp_path):
-    first = sites.first("a")
-    second = sites.joined(first, "b")
+def test_an_excluded_patient_leaves_training_and_too_few_send_nothing(pair, tables, tmp_path):
+    _, first, second, *_ = pair
     patients = [row["patient"] for row in csv.DictReader(tables[1].open())]
     reply = second.json("data", "exclude", *(f" {patient.lower()}" for patient in patients[:6]))
     assert reply["excluded"] == 6
-    first("study", "propose", study_file(tmp_path, rounds=500), "--data", tables[0])
+    file = study_file(tmp_path, rounds=5000)
+    first("study", "propose", file, "--data", tables[0], "--sites", second.name)
     second("study", "approve", "tiny", "--data", tables[1], "--yes")
-    eventually(lambda: second.study()["rounds_done"] >= 1)
-    assert [site["samples"] for site in first.json("study", "show", "tiny")["sites"]] == [48, 30]
+    eventually(lambda: second.show("tiny")["rounds_done"] >= 1)
+    assert [site["samples"] for site in first.json("study", "show", "tiny")["sites"]] == [30, 48]
 
     assert second.json("data", "exclude", patients[6], "nobody")["cases"] == {
-        patients[6]: 1,
+        patients[6]: 2,  # one in each study of this table
         "nobody": 0,
     }
-    since = second.study()["round"]
-    eventually(lambda: second.study()["rounds_done"] > since)
+    since = second.show("tiny")["round"]
+    eventually(lambda: second.show("tiny")["rounds_done"] > since)
     second("data", "exclude", *patients[7:27])
-    eventually(lambda: second.study()["state"] == "failed")
-    assert "fewer than 10" in second.study()["detail"]
-    eventually(lambda: (first.study()["state"], first.study()["waiting_for"]) == ("waiting", ["b"]))
+    eventually(lambda: second.show("tiny")["state"] == "failed")
+    assert "fewer than 10" in second.show("tiny")["detail"]
+    eventually(lambda: first.show("tiny")["state"] == "waiting")
+    assert first.show("tiny")["waiting_for"] == [second.name]
     me = second.status()["id"]
-    second.stop()
     updates = stored_study(second)[0].updates.values()
     samples = [update.body.samples for update in updates if update.author == me]
     assert (samples[0], samples[-1], set(samples)) == (30, 29, {30, 29})

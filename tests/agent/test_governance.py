@@ -3,6 +3,7 @@
 import datetime
 import shutil
 
+import psutil
 import pytest
 
 from tests.sites import eventually, study_file
@@ -15,10 +16,10 @@ def all_mixed(site, names):
 
 
 @pytest.fixture
-def running(sites, tables, tmp_path):
+def running(hurried, tables, tmp_path):
     """A long study between a and b, with c on the roster."""
-    a = sites.first("a")
-    b, c = sites.joined(a, "b"), sites.joined(a, "c")
+    a = hurried.first("a")
+    b, c = hurried.joined(a, "b"), hurried.joined(a, "c")
     a("study", "propose", study_file(tmp_path, rounds=5000), "--data", tables[0], "--sites", "b")
     until = datetime.date.today() + datetime.timedelta(days=30)
     terms = "--by", "Head of radiology", "--ethics", "EK 27/001", "--until", until
@@ -64,9 +65,9 @@ def test_a_site_gets_over_an_old_backup_and_damaged_files_and_can_leave_and_purg
     a, b, _ = running
     again = b("study", "approve", "tiny", "--data", tables[1], "-y", "--by", "Another", status=2)
     assert "cannot be changed" in again.stderr
-    b.stop()
-    shutil.copytree(b.home, backup := tmp_path / "backup")
-    b.start()
+    (daemon := psutil.Process(b.process.pid)).suspend()  # a stop would cost it its worker
+    shutil.copytree(b.home, backup := tmp_path / "backup", ignore=shutil.ignore_patterns("scratch"))
+    daemon.resume()
     backed_up = a.study()["round"]
     eventually(lambda: a.study()["round"] > backed_up + 5)
     b.stop()

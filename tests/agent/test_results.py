@@ -9,13 +9,14 @@ from PIL import Image
 
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs.model_file import read_model
-from tests.sites import Sites, eventually, peerward, study_file
+from tests.quick_sites import QuickSites
+from tests.sites import eventually, peerward, study_file
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     """Sites a and b trained, and have exited. The third only tested, and is still running."""
-    with Sites(folder := tmp_path_factory.mktemp("results")) as sites:
+    with QuickSites(folder := tmp_path_factory.mktemp("results")) as sites:
         tables = [
             write_site(
                 folder / f"images-{n}", dict.fromkeys(CLASSES, count), n, n, file_format="png"

@@ -15,10 +15,10 @@ def stored(site, kind):
 
 
 def test_four_sites_get_past_one_that_is_killed_in_mid_round_and_then_amend(
-    sites, tables, tmp_path
+    hurried, tables, tmp_path
 ):
-    a = sites.first("a")
-    b, c, d = (sites.joined(a, name) for name in "bcd")
+    a = hurried.first("a")
+    b, c, d = (hurried.joined(a, name) for name in "bcd")
     training, privacy = {"outer_momentum": 0.5}, {"secure_aggregation": True}
     file = study_file(tmp_path, rounds=5000, training=training, privacy=privacy)
     a("study", "propose", file, "--data", tables[0])

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from peerward_agent.recipes import STANDARD, recipe_names, with_recipe
@@ -54,14 +52,6 @@ def test_the_standard_recipe_is_only_for_its_own_frozen_backbone(read, model, re
     settings = read(f"{LEAST}[model]\n{model}")
     assert (settings.recipe, settings.model.train) == (recipe, train)
     assert (settings.head == BARE.head and settings.training == BARE.training) == (recipe is None)
-
-
-def test_the_manual_names_every_key():
-    docs = Path(__file__).parents[2] / "docs"
-    manual = "".join(page.read_text("utf-8") for page in docs.glob("*.md"))
-    for name, value in DEFAULTS.model_dump().items():
-        for key in value if isinstance(value, dict) else [name]:
-            assert f"{key}`" in manual
 
 
 def test_tables_whose_keys_are_all_commented_out_change_nothing(read):

@@ -81,9 +81,9 @@ def test_a_damaged_database_is_named(alone):
     assert "backup" in alone("status", status=1).stderr
 
 
-def test_a_proposal_that_is_broken_off_is_not_signed(sites, tables, tmp_path):
-    north, file = sites.first("north"), study_file(tmp_path)
-    sites.joined(north, "south").stop()
+def test_a_proposal_that_is_broken_off_is_not_signed(quick, tables, tmp_path):
+    north, file = quick.first("north"), study_file(tmp_path)
+    quick.joined(north, "south").stop()
     request = Propose(settings=read_study_file(file), source=DataSource(path=tables[0]))
 
     def press_ctrl_c(*_):
@@ -95,11 +95,11 @@ def test_a_proposal_that_is_broken_off_is_not_signed(sites, tables, tmp_path):
     assert [study["name"] for study in north.status()["studies"]] == ["second"]
 
 
-def test_a_study_is_proposed_and_declined_with_care(sites, tables, tmp_path):
-    north, file = sites.first("north"), study_file(tmp_path)
+def test_a_study_is_proposed_and_declined_with_care(quick, tables, tmp_path):
+    north, file = quick.first("north"), study_file(tmp_path)
     propose = "study", "propose", file, "--data", tables[0]
     assert "two sites or more" in north(*propose, status=2).stderr
-    south, west = sites.joined(north, "south"), sites.joined(north, "west")
+    south, west = quick.joined(north, "south"), quick.joined(north, "west")
     assert "north, south, west" in north(*propose, "--sites", "east", status=2).stderr
     north(*propose, "--sites", "South")
     assert "another name" in north(*propose, status=2).stderr

@@ -51,12 +51,12 @@ def stranger():
 
 
 @pytest.fixture
-def host(sites):
-    return sites.first("host")
+def host(quick):
+    return quick.first("host")
 
 
-def test_a_key_that_is_not_on_the_roster_gets_nothing(sites, host):
-    guest = sites.joined(host, "guest", "--no-listen")
+def test_a_key_that_is_not_on_the_roster_gets_nothing(quick, host):
+    guest = quick.joined(host, "guest", "--no-listen")
     guest.stop()
     door = Invitation.from_code(host.json("invite")["code"])
     address = door.addresses[0]
@@ -72,9 +72,9 @@ def test_a_key_that_is_not_on_the_roster_gets_nothing(sites, host):
     assert knock(address, door.curve, door.keys, ASK_FOR_ROSTER, b"\x01junk") == (True, [])
 
 
-def test_a_used_invitation_gets_nothing_but_its_user_may_repeat_it(sites, host):
+def test_a_used_invitation_gets_nothing_but_its_user_may_repeat_it(quick, host):
     code = host.json("invite")["code"]
-    first, second = sites.new("first"), sites.new("second")
+    first, second = quick.new("first"), quick.new("second")
     for _ in range(2):
         first("join", code, "--name", "first", "--no-listen")
     refused = second("join", code, "--name", "second", "--no-listen", status=2)
@@ -88,29 +88,29 @@ def test_a_used_invitation_gets_nothing_but_its_user_may_repeat_it(sites, host):
     assert [peer["name"] for peer in host.status()["peers"]] == ["first"]
 
 
-def test_an_expired_invitation_gets_nothing(sites, host):
+def test_an_expired_invitation_gets_nothing(quick, host):
     code = host.json("invite", "--hours", "0.0003")["code"]
     expired = Invitation.from_code(code)
     eventually(lambda: time.time() > expired.expires + 1)
-    refused = sites.new("late")("join", code, "--name", "late", "--no-listen", status=2)
+    refused = quick.new("late")("join", code, "--name", "late", "--no-listen", status=2)
     assert "expired" in refused.stderr
     join = messages.encode(expired.apply(*stranger()))
     assert knock(expired.addresses[0], expired.curve, expired.keys, join) == (False, [])
     assert host.status()["peers"] == []
 
 
-def test_a_taken_name_does_not_use_the_invitation_up(sites, host):
-    code, guest = host.json("invite")["code"], sites.new("guest")
+def test_a_taken_name_does_not_use_the_invitation_up(quick, host):
+    code, guest = host.json("invite")["code"], quick.new("guest")
     assert "--name" in guest("join", code, "--name", "HOST", "--no-listen", status=2).stderr
     assert guest.json("join", code, "--name", "guest") == {"name": "guest", "peers": ["host"]}
 
 
-def test_an_invitation_made_before_the_daemon_started_works(sites):
-    host = sites.new("host")
+def test_an_invitation_made_before_the_daemon_started_works(quick):
+    host = quick.new("host")
     host("init", "--name", "host", "--listen", "127.0.0.1:0")
     code = host.json("invite")["code"]
     host.start()
-    assert sites.new("guest").json("join", code, "--name", "guest", "--no-listen")["peers"]
+    assert quick.new("guest").json("join", code, "--name", "guest", "--no-listen")["peers"]
 
 
 def test_only_the_owner_can_control_the_daemon(host):

@@ -31,10 +31,10 @@ def outcomes(peer):
     return [address["outcome"] for address in peer["addresses"]]
 
 
-def test_doctor_follows_three_sites_as_they_stop_and_part(sites, monkeypatch):
-    hub = sites.first("hub")
-    east = sites.joined(hub, "[bold]east{0}", "--no-listen")
-    west = sites.joined(hub, "west", "--no-listen")
+def test_doctor_follows_three_sites_as_they_stop_and_part(hurried, monkeypatch):
+    hub = hurried.first("hub")
+    east = hurried.joined(hub, "[bold]east{0}", "--no-listen")
+    west = hurried.joined(hub, "west", "--no-listen")
     eventually(lambda: len(hub.online()) == len(east.status()["peers"]) == 2)
     assert states(east) == {"hub": "direct", "west": "relayed"}
 

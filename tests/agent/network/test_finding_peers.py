@@ -9,10 +9,10 @@ from tests.sites import eventually
 
 
 @pytest.fixture
-def moved(sites):
+def moved(quick):
     """Two sites of one roster that have both moved: neither has a working address of the other."""
-    north = sites.first("north-hospital")
-    south = sites.joined(north, "south-hospital")
+    north = quick.first("north-hospital")
+    south = quick.joined(north, "south-hospital")
     eventually(north.online)
     old = {north.status()["listen"], south.status()["listen"]}
     north.stop(), south.stop()

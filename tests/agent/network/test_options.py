@@ -4,8 +4,8 @@ from peerward_agent.cli.reach import reach_changes
 from peerward_protocol.errors import InputError
 
 
-def test_proxy_and_bandwidth_are_remembered_until_they_are_cleared(sites):
-    site = sites.new("north")
+def test_proxy_and_bandwidth_are_remembered_until_they_are_cleared(quick):
+    site = quick.new("north")
     assert "Mbit/s" in site("init", "--name", "north", "--bandwidth", "fast", status=2).stderr
     assert not site.home.exists()
     site(

@@ -14,15 +14,15 @@ def outcome(site, **environment):
 
 
 def test_a_site_with_a_proxy_joins_and_links_through_it_and_never_without(
-    sites, tmp_path, monkeypatch
+    quick, tmp_path, monkeypatch
 ):
     monkeypatch.setenv(USER, "radiology")
     monkeypatch.setenv(PASSWORD, "open sesame")
     _, port = split_address(listen := next(free_addresses("127.0.0.1")))
-    north = sites.first("north", "--listen", listen, "--advertise", f"localhost:{port}")
+    north = quick.first("north", "--listen", listen, "--advertise", f"localhost:{port}")
     with microsocks(tmp_path, "-u", "radiology", "-P", "open sesame") as proxy:
         tap = Wiretap(proxy)
-        south = sites.joined(north, "south", "--no-listen", "--proxy", tap.address)
+        south = quick.joined(north, "south", "--no-listen", "--proxy", tap.address)
         eventually(lambda: south.online() and north.online(), 30)
         requests = [stream for stream in tap.captured if b"open sesame" in stream]
         assert len(requests) >= 2, "one to join, one to link"

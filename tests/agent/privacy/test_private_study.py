@@ -6,7 +6,8 @@ import sqlite3
 import pytest
 
 from peerward_protocol.records import Abstention, Approval, Scores, Update, read_stored
-from tests.sites import Sites, eventually, peerward_json, study_file
+from tests.quick_sites import QuickSites
+from tests.sites import eventually, peerward_json, study_file
 
 PATIENT = "SYNTHETIC-1-1-{:04}"
 
@@ -30,7 +31,7 @@ def state(site, name):
 @pytest.fixture(scope="module")
 def finished(tables, tmp_path_factory):
     """Site b has a policy, and a backup from before it heard of the study."""
-    with Sites(folder := tmp_path_factory.mktemp("private")) as sites:
+    with QuickSites(folder := tmp_path_factory.mktemp("private")) as sites:
         a = sites.first("a")
         b = sites.joined(a, "b")
         b("privacy", "policy", "--max-epsilon", "8", "--budget", "10")
