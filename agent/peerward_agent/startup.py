@@ -2,11 +2,32 @@
 
 import gc
 import os
+from typing import NamedTuple
+
+
+class Processes(NamedTuple):
+    rank: int
+    size: int
+
+
+def processes() -> Processes:
+    """This one's place among those that torchrun started for the site."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return Processes(0, 1)
+    return Processes(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
 
 
 def collect_garbage_seldom() -> None:
     """Importing PyTorch makes a million lasting objects, which the default scans over and over."""
     gc.set_threshold(50_000)
+
+
+def limit_threads(threads: int | None) -> None:
+    """Before PyTorch is imported."""
+    # Waiting threads would spin thirty times as long, and so starve each other on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
 def take_standard_input() -> int:

@@ -1,62 +1,49 @@
-"""Deltas as bytes: whole and exact, or the largest few at two bits each.
+"""Deltas as bytes: whole and exact, the largest few at two bits each, or of low rank.
 
-A sparse delta has four parts. Tensors that are small or are buffers travel whole. Of the rest,
-the chosen positions travel as Huffman-coded gaps, and each value as a sign and the choice
-between two magnitudes, which are fitted to its tensor.
+In the last two, tensors that are small or are buffers travel whole. Of the rest, a sparse delta
+has the chosen positions as Huffman-coded gaps, and each value as a sign and the choice between two
+magnitudes, which are fitted to its tensor. A low-rank one has each tensor's scale and factors.
 """
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from peerward_protocol import wire
+from peerward_protocol.deltas import FLOAT as FLOAT
+from peerward_protocol.deltas import LARGEST, Delta, Positions, sane
+from peerward_protocol.deltas import Vector as Vector
 from peerward_protocol.errors import PeerError
-from peerward_protocol.plan import Layout
-
-Vector = NDArray[np.float32]
-Positions = NDArray[np.intp]
-FLOAT = np.dtype("<f4")
+from peerward_protocol.low_rank import LARGEST_SUM, Matrix, Product
+from peerward_protocol.plan import Layout, Tensor
 
 RATIO = 100
 SHARES = np.linspace(0.03, 0.01, 21)
 SMALL_TENSOR = 2048
-LARGEST = 1e30
 
 # Four bytes long, so that a dense delta's values stay aligned when the file is mapped.
-_DENSE, _SPARSE = b"PWD1", b"PWS1"
+_DENSE, _SPARSE, _LOW_RANK = b"PWD1", b"PWS1", b"PWL1"
 _ESCAPE = 255
-
-
-@dataclass(frozen=True)
-class Delta:
-    """`values` at `positions`, and zero elsewhere. With no positions, the whole vector."""
-
-    values: Vector
-    positions: Positions | None = None
-
-    @property
-    def where(self) -> Positions | slice:
-        return slice(None) if self.positions is None else self.positions
-
-
-def sane(values: Vector) -> bool:
-    """Finite, with room to add and subtract. A NaN fails either comparison."""
-    return bool(values.min(initial=0) > -LARGEST and values.max(initial=0) < LARGEST)
 
 
 def encode_dense(delta: Vector) -> bytes:
     return b"".join([_DENSE, delta.astype(FLOAT, copy=False).data])
 
 
-def encode_sparse(layout: Layout, delta: Vector) -> bytes:
-    """Encode, and turn `delta` into the residual: what the encoding left out."""
-    whole = _whole_positions(layout)
-    exact = delta[whole]
-    delta[whole] = 0
-    positions = _largest(delta, _affordable(layout, len(whole)))
+def encode_sparse(layout: Layout, delta: Vector, among: Positions | None = None) -> bytes:
+    """Encode, and turn `delta` into the residual: what the encoding left out.
+
+    `among` are ascending positions that hold the largest values, if the caller has sifted them.
+    """
+    exact = _take_whole(layout, delta)
+    positions = np.flatnonzero(delta) if among is None else among[delta[among] != 0]
+    if (spare := len(positions) - affordable(layout)) > 0:
+        smallest = np.argpartition(np.abs(delta[positions]), spare - 1)[:spare]
+        positions = np.delete(positions, smallest)
     chosen = delta[positions]
     magnitudes = np.abs(chosen)
     high = np.zeros(len(chosen), dtype=bool)
@@ -66,8 +53,20 @@ def encode_sparse(layout: Layout, delta: Vector) -> bytes:
             high[start:end], levels[tensor] = _two_levels(magnitudes[start:end])
     codes = np.stack([chosen < 0, high])
     delta[positions] -= _values(layout, positions, codes, levels)
-    parts = exact.astype(FLOAT).tobytes(), levels.tobytes(), np.packbits(codes).tobytes()
+    parts = exact, levels.tobytes(), np.packbits(codes).tobytes()
     return _SPARSE + wire.pack([*parts, _code_positions(positions)])
+
+
+def encode_low_rank(layout: Layout, delta: Vector, products: Sequence[Product]) -> bytes:
+    """Given a product for each of `matrices`, which the caller has taken out of `delta`."""
+    scales = np.array([product.scale for product in products], FLOAT).tobytes()
+    factors = b"".join(side.tobytes() for p in products for side in (p.left, p.right))
+    return _LOW_RANK + wire.pack([_take_whole(layout, delta), scales, _huffman(factors)])
+
+
+def matrices(layout: Layout) -> list[Matrix]:
+    placed = zip(layout.tensors, _bounds(layout), strict=False)
+    return [Matrix.of(start, tensor.shape) for tensor, start in placed if not _whole(tensor)]
 
 
 def decode(layout: Layout, data: bytes | memoryview) -> Delta:
@@ -76,18 +75,22 @@ def decode(layout: Layout, data: bytes | memoryview) -> Delta:
             delta = Delta(np.frombuffer(data, FLOAT, offset=4).reshape(layout.size))
         elif data[:4] == _SPARSE:
             delta = _decode_sparse(layout, bytes(data[4:]))
+        elif data[:4] == _LOW_RANK:
+            delta = _decode_low_rank(layout, bytes(data[4:]))
         else:
             raise ValueError("unknown codec")
     except (ValueError, zlib.error) as error:
         raise PeerError("an update is malformed") from error
-    if not sane(delta.values):
+    if not sane(delta.values) or not all(
+        abs(product.scale) < LARGEST / LARGEST_SUM for product in delta.products
+    ):
         raise PeerError("an update holds values that are not finite")
     return delta
 
 
 def _decode_sparse(layout: Layout, data: bytes) -> Delta:
     exact, levels, bits, gaps = wire.unpack(tuple[bytes, bytes, bytes, bytes], data)
-    whole, positions = _whole_positions(layout), _decode_positions(gaps, layout.size)
+    whole, positions = whole_positions(layout), _decode_positions(gaps, layout.size)
     if len(bits) != (len(positions) + 3) // 4:
         raise ValueError("not one code a position")
     if (np.searchsorted(positions, whole) != np.searchsorted(positions, whole, "right")).any():
@@ -101,42 +104,51 @@ def _decode_sparse(layout: Layout, data: bytes) -> Delta:
     )
 
 
+def _decode_low_rank(layout: Layout, data: bytes) -> Delta:
+    exact, scales, coded = wire.unpack(tuple[bytes, bytes, bytes], data)
+    whole, shapes = whole_positions(layout), matrices(layout)
+    sizes = [matrix.rank * side for matrix in shapes for side in (matrix.rows, matrix.columns)]
+    symbols = _symbols(coded, sum(sizes) + 1).view(np.int8).reshape(sum(sizes))
+    factors = iter(np.split(symbols, np.cumsum(sizes, dtype=np.intp)))
+    products = tuple(
+        Product(m, next(factors).reshape(m.rank, -1), next(factors).reshape(m.rank, -1), scale)
+        for m, scale in zip(shapes, np.frombuffer(scales, FLOAT), strict=True)
+    )
+    return Delta(np.frombuffer(exact, FLOAT).reshape(len(whole)), whole, products)
+
+
 def _bounds(layout: Layout) -> list[int]:
     return list(accumulate((tensor.size for tensor in layout.tensors), initial=0))
 
 
-def _whole_positions(layout: Layout) -> Positions:
+def _whole(tensor: Tensor) -> bool:
     """Buffers can have no residual: error feedback would drive their variances negative."""
-    spans = [
-        np.arange(start, end)
-        for tensor, (start, end) in zip(layout.tensors, pairwise(_bounds(layout)), strict=True)
-        if tensor.buffer or tensor.size <= SMALL_TENSOR
-    ]
-    return np.concatenate([np.arange(0), *spans])
+    return tensor.buffer or tensor.size <= SMALL_TENSOR
 
 
-def _affordable(layout: Layout, whole: int) -> int:
+@lru_cache(maxsize=1)
+def whole_positions(layout: Layout) -> Positions:
+    placed = zip(layout.tensors, pairwise(_bounds(layout)), strict=True)
+    return np.concatenate([np.arange(0), *(np.arange(*span) for t, span in placed if _whole(t))])
+
+
+def _take_whole(layout: Layout, delta: Vector) -> bytes:
+    whole = whole_positions(layout)
+    exact = delta[whole].astype(FLOAT).tobytes()
+    delta[whole] = 0
+    return exact
+
+
+def affordable(layout: Layout) -> int:
     """How many values keep the delta `RATIO` times smaller, even if their positions are random.
 
     Where the whole tensors leave too little for that, learning comes before the ratio.
     """
+    whole = len(whole_positions(layout))
     spare_bits = 8 * (layout.dense_bytes / RATIO - 4 * whole - 8 * len(layout.tensors) - 256)
     counts = SHARES * (layout.size - whole)
     fits = counts * (2 + np.log2(np.e / SHARES) + 0.1) <= spare_bits
     return int(counts[fits][0] if fits.any() else counts[-1])
-
-
-def _largest(delta: Vector, count: int) -> Positions:
-    """In order. A sample gives a floor that a few more than `count` pass, which is far quicker."""
-    if count == 0:
-        return np.arange(0)
-    sample = np.abs(delta[:: 101 if len(delta) > 1 << 20 else 1])
-    floor = np.quantile(sample, max(0.0, 1 - 1.2 * count / len(delta)), method="lower")
-    floor = max(floor, np.finfo(np.float32).tiny)
-    passed = np.flatnonzero((delta >= floor) | (delta <= -floor))
-    if len(passed) <= count:
-        return passed
-    return np.sort(passed[np.argpartition(np.abs(delta[passed]), -count)[-count:]])
 
 
 def _two_levels(magnitudes: Vector) -> tuple[NDArray[np.bool], tuple[float, float]]:
@@ -165,16 +177,26 @@ def _code_positions(positions: Positions) -> bytes:
     escapes, rest = np.divmod(np.diff(positions, prepend=-1) - 1, _ESCAPE)
     symbols = np.full(len(positions) + int(escapes.sum()), _ESCAPE, dtype=np.uint8)
     symbols[np.cumsum(escapes + 1) - 1] = rest
-    deflate = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
-    return deflate.compress(symbols.data) + deflate.flush()
+    return _huffman(symbols.data)
 
 
 def _decode_positions(data: bytes, size: int) -> Positions:
-    inflate = zlib.decompressobj()
-    most = int(SHARES[0] * size) + size // _ESCAPE + 2
-    symbols = np.frombuffer(inflate.decompress(data, most), np.uint8)
+    symbols = _symbols(data, int(SHARES[0] * size) + size // _ESCAPE + 2)
     chosen = symbols != _ESCAPE
     positions: Positions = (np.cumsum(symbols + chosen, dtype=np.intp) - 1)[chosen]
-    if not inflate.eof or (len(positions) and positions[-1] >= size):
+    if len(positions) and positions[-1] >= size:
         raise ValueError("positions lie outside the model")
     return positions
+
+
+def _huffman(symbols: bytes | memoryview) -> bytes:
+    deflate = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+    return deflate.compress(symbols) + deflate.flush()
+
+
+def _symbols(data: bytes, most: int) -> NDArray[np.uint8]:
+    inflate = zlib.decompressobj()
+    symbols = np.frombuffer(inflate.decompress(data, most), np.uint8)
+    if not inflate.eof:
+        raise ValueError("too many symbols, or cut short")
+    return symbols

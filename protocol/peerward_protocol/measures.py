@@ -1,5 +1,6 @@
 """A round's updates as numbers: checked, measured, and the same to the bit on every machine."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -7,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerward_protocol import codecs
-from peerward_protocol.codecs import FLOAT, Delta, Positions, Vector
+from peerward_protocol.deltas import BLOCK, FLOAT, Delta, Positions, Vector, sane
 from peerward_protocol.errors import PeerError
 from peerward_protocol.plan import Layout
 from peerward_protocol.records import Record, Update
 from peerward_protocol.values import BlobId, RecordId
 
-BLOCK = 1 << 16
-"""So many values stay in the processor's cache."""
+DELTAS_HELD = 4
 
 Read = Callable[[BlobId], bytes | memoryview]
 
@@ -26,25 +26,26 @@ class BadUpdateError(PeerError):
 
 
 class Reader:
-    """Holds no delta, so that memory does not grow with the number of sites."""
+    """Holds only a few deltas, so that memory does not grow with the number of sites."""
 
     def __init__(self, layout: Layout, read: Read) -> None:
         self.layout = layout
         self._is_buffer, self.buffers = _buffers_of(layout)
         self._read = read
         self._checked: set[BlobId] = set()
+        self._decode = lru_cache(DELTAS_HELD)(lambda blob: codecs.decode(layout, read(blob)))
 
     def base(self, update: Record[Update]) -> Vector:
         data = self._read(blob := update.body.base)
         if blob not in self._checked:
-            if len(data) != self.layout.dense_bytes or not codecs.sane(np.frombuffer(data, FLOAT)):
+            if len(data) != self.layout.dense_bytes or not sane(np.frombuffer(data, FLOAT)):
                 raise BadUpdateError(update.id, "an update's base is not a model of this study")
             self._checked.add(blob)
         return np.frombuffer(data, FLOAT)
 
     def delta(self, update: Record[Update]) -> Delta:
         try:
-            return codecs.decode(self.layout, self._read(update.body.delta.id))
+            return self._decode(update.body.delta.id)
         except PeerError as error:
             raise BadUpdateError(update.id, str(error)) from error
 
@@ -54,12 +55,19 @@ class Reader:
         if update.body.base == reference.body.base:
             return delta
         change = self.base(update) - self.base(reference)
-        change[delta.where] += delta.values
+        delta.add_to(change)
         return Delta(change)
 
     def learned(self, delta: Delta) -> Delta:
-        """With zero for the buffers, which have another scale altogether."""
+        """As plain values, with zero for the buffers, which have another scale altogether."""
+        if delta.products:
+            delta = Delta(delta.spread(self.layout.size))
         return Delta(np.where(self._is_buffer[delta.where], 0, delta.values), delta.positions)
+
+    def square(self, delta: Delta) -> float:
+        """Of its learned values."""
+        plain = square(self.learned(Delta(delta.values, delta.positions)).values)
+        return math.fsum([plain, *(product.square() for product in delta.products)])
 
     def statistics(self, update: Record[Update], delta: Delta) -> Vector:
         """The buffers of the model that `update` stands for."""

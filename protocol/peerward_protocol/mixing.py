@@ -3,7 +3,7 @@
     reference + sum of c_k * ((base_k - reference) + delta_k)
 
 It uses only float32 additions and multiplications of single elements, in a fixed order. Those
-are exact to IEEE 754 everywhere, which BLAS and GPUs are not.
+are exact to IEEE 754 everywhere, which BLAS and GPUs are not, except on whole numbers.
 """
 
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peerward_protocol import rules
-from peerward_protocol.codecs import FLOAT, Vector
-from peerward_protocol.measures import BLOCK, Read, Reader
+from peerward_protocol.deltas import FLOAT, Vector
+from peerward_protocol.measures import Read, Reader
 from peerward_protocol.plan import Plan
 from peerward_protocol.values import BlobId, SiteId, digest
 
@@ -35,12 +35,7 @@ def mix(plan: Plan, updates: rules.Updates, read: Read) -> Mixture:
     reference = rules.reference(shares)
     total = np.zeros(plan.layout.size, dtype=np.float32)
     for update, share in shares.items():
-        coefficient, change = np.float32(share), reader.change(update, reference)
-        if change.positions is not None:
-            total[change.positions] += coefficient * change.values
-            continue
-        for start in range(0, len(total), BLOCK):
-            total[start : start + BLOCK] += coefficient * change.values[start : start + BLOCK]
+        reader.change(update, reference).add_to(total, share)
     total += reader.base(reference)
     if exchange.wary:
         total[reader.buffers] = _median_statistics(updates, reader)

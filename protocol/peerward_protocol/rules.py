@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import median_high
 
-import numpy as np
-
-from peerward_protocol.codecs import Delta
+from peerward_protocol.deltas import Delta
 from peerward_protocol.exchange_settings import ExchangeSettings
 from peerward_protocol.measures import Reader, dot, square
 from peerward_protocol.records import Record, Update
@@ -63,9 +61,9 @@ def _without_outsized(updates: Updates, reader: Reader) -> list[Record[Update]]:
     sizes = {}
     for update in updates:
         delta = reader.delta(update)
-        parts = [reader.learned(delta).values, reader.statistics(update, delta)]
-        parts += [reader.base(update)] if split else []
-        sizes[update] = [math.sqrt(square(part)) for part in parts]
+        squares = [reader.square(delta), square(reader.statistics(update, delta))]
+        squares += [square(reader.base(update))] if split else []
+        sizes[update] = [math.sqrt(part) for part in squares]
     limit = OUTSIZED if len(updates) > 2 else FAR_OUT
 
     def outsized(update: Record[Update], part: int) -> bool:
@@ -90,7 +88,7 @@ def _of_like_size(updates: Updates, reader: Reader) -> Updates:
 
 
 def _length(reader: Reader, delta: Delta) -> float:
-    return math.sqrt(square(reader.learned(delta).values))
+    return math.sqrt(reader.square(delta))
 
 
 def _geometric_median(
@@ -126,7 +124,7 @@ def _contrary(updates: Updates, squares: list[list[float]], reader: Reader) -> s
     further from the median than the rest. The sign of the small remainder still tells.
     """
     origin, places = reference(updates), range(len(updates))
-    lengths = [square(reader.learned(reader.change(update, origin)).values) for update in updates]
+    lengths = [reader.square(reader.change(update, origin)) for update in updates]
     chance = BEYOND_CHANCE / math.sqrt(reader.layout.size)
 
     def opposed(j: int, k: int) -> bool:
@@ -142,8 +140,7 @@ def _squared_distances(updates: Updates, reader: Reader) -> list[list[float]]:
     squares = [[0.0] * len(updates) for _ in updates]
     for j, one in enumerate(updates):
         own = reader.learned(reader.delta(one))
-        whole, length = np.zeros(reader.layout.size, np.float32), square(own.values)
-        whole[own.where] = own.values
+        whole, length = own.spread(reader.layout.size), square(own.values)
         for k in range(j):
             other = reader.learned(reader.change(updates[k], one))
             apart = length + square(other.values) - 2 * dot(whole[other.where], other.values)

@@ -11,7 +11,6 @@ a daemon uses, so that the backbone's features are computed only once for all ru
 
 import argparse
 import json
-import secrets
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -23,19 +22,13 @@ from peerward_agent.imaging.source import DataSource
 from peerward_agent.jobs.audit_membership import audit_membership
 from peerward_agent.jobs.ingest import ingest
 from peerward_agent.jobs.predict import predict
-from peerward_agent.jobs.requests import TrainRound
-from peerward_agent.jobs.train import study_network, train_round
 from peerward_agent.learning.privacy.accounting import mechanisms_of, price_of
 from peerward_agent.progress import silent
 from peerward_agent.recipes import with_recipe
 from peerward_agent.report.delong import auc_and_variance
-from peerward_protocol.codecs import FLOAT
-from peerward_protocol.identity import Identity
-from peerward_protocol.mixing import mix, model_id
-from peerward_protocol.noise import Noise, count_epsilon, noised_count
-from peerward_protocol.records import Update, sign
+from peerward_protocol.noise import count_epsilon
 from peerward_protocol.settings import StudySettings
-from tests.agent.learning.studies import plan_of
+from tests.benchmarks.federating import federate
 
 CLASSES = ["normal", "bacterial", "viral"]
 EPSILONS = 0.5, 1, 3, 8, 20
@@ -53,39 +46,6 @@ def read(data, table, out, split=None):
     cache = out / f"cache-{table}"  # one each, as a cache fixes its patients' sides of the split
     ingest(DataSource(path=data / f"cxr/{table}.csv"), settings, cache, out / "cases", silent)
     return Cases.load(out / "cases")
-
-
-def federate(settings, sites, folder):
-    """The final model. Masks are left out: the sum is the same with them."""
-    keys = [Identity(secrets.token_bytes(32)) for _ in sites]
-    plan = plan_of(settings, folder, [key.site for key in keys])
-    noises, prices, draw = [], {}, secrets.SystemRandom().random
-    for at, cases in enumerate(sites):
-        (folder / f"cases-{at}").write_bytes(cases.to_bytes())
-        noises.append(None)
-        if settings.privacy.private:
-            patients = len({case.patient for case in cases.part("train")})
-            count = noised_count(settings.privacy, patients, (1 - draw(), 1 - draw()))
-            prices[count] = prices.get(count) or price_of(settings, count)
-            noises[at] = Noise(prices[count].multiplier, count, len(sites), True)
-    base, fixed = plan.first_model, folder / plan.fixed.id
-    for number in range(1, settings.training.rounds + 1):
-        updates = []
-        for at, (key, noise) in enumerate(zip(keys, noises, strict=True)):
-            job = TrainRound(
-                *(plan, number, fixed, folder / base, None, folder / f"cases-{at}", frozenset(), 2),
-                *(folder, noise and replace(noise, first=number == 1)),
-            )
-            done = train_round(job, silent)
-            (folder / "delta").replace(folder / done.delta.id)
-            said = {"delta": done.delta, "samples": done.samples, "loss": None, "seconds": 0}
-            update = Update(study="0" * 64, round=number, base=base, derivation=(), **said)
-            updates.append(sign(key, update))
-        model = mix(plan, updates, lambda blob: (folder / blob).read_bytes()).model
-        (folder / (base := model_id(model))).write_bytes(model.data)
-    network = study_network(settings, fixed)
-    network.load_vector(np.fromfile(folder / base, FLOAT))
-    return network
 
 
 def aucs(sites, test, out, privacy, seeds=3, **tables):

@@ -21,6 +21,7 @@ from peerward_agent.cli.reach import (
 )
 from peerward_agent.cli.study_text import print_studies
 from peerward_agent.places import home_folder
+from peerward_agent.startup import limit_threads, processes
 from peerward_protocol.errors import PeerwardError
 
 SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
@@ -131,9 +132,24 @@ def run(
     if not quiet:
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("peerward").setLevel(logging.INFO)
+    if processes().rank:
+        _assist(threads)
+        return
     last = with_site(home, be_the_daemon, refuse)
+    if processes().size > 1:
+        from peerward_agent.jobs.torchrun import dismiss
+
+        dismiss()
     if as_json:
         print_json(last)
+
+
+def _assist(threads: int | None) -> None:
+    limit_threads(threads)
+    from peerward_agent.jobs.torchrun import assist
+    from peerward_agent.jobs.train import take_part
+
+    assist(take_part)
 
 
 def status(home: Home = None, as_json: Json = False) -> None:

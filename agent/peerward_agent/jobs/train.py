@@ -9,61 +9,87 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 import torch
+from torch import Tensor
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.requests import TrainedRound, TrainRound
+from peerward_agent.jobs.torchrun import leading
+from peerward_agent.learning.compression import compression_of
 from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.privacy.site_level import noised_update
-from peerward_agent.learning.trainer import DivergedError, train
-from peerward_agent.progress import Progress
+from peerward_agent.learning.team import Team
+from peerward_agent.learning.trainer import DivergedError, Effort, train
+from peerward_agent.progress import Progress, silent
 from peerward_protocol import codecs
+from peerward_protocol.deltas import FLOAT, Vector
 from peerward_protocol.disclosure import release
 from peerward_protocol.plan import Blob
 from peerward_protocol.records import Update
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.values import digest
 
-Training = tuple[codecs.Vector, int, float | None]
+Training = tuple[Tensor, int, float | None]
 """The delta, the samples that it counts for, and the loss if that may be told."""
 
 
 def train_round(job: TrainRound, progress: Progress) -> TrainedRound:
-    settings = job.plan.settings
-    cases = Cases.load(job.cases).part("train").without_patients(job.excluded_patients)
+    cases = _cases(job)
     patients = len({case.patient for case in cases})
     release(Update, patients, job.minimum_patients)  # or the whole round would be in vain
-    network = study_network(settings, job.fixed)
-    base = np.fromfile(job.base, codecs.FLOAT)
-    network.load_vector(base)
-    started = time.perf_counter()
-    delta, samples, loss = (_privately if settings.privacy.private else _plainly)(
-        job, network, base, cases, progress
-    )
+    network, started = network_at_base(job), time.perf_counter()
+    training = _privately if job.plan.settings.privacy.private else _plainly
+    delta, samples, loss = training(job, network, cases, progress)
     seconds = time.perf_counter() - started
-    if not np.isfinite(delta).all():
+    if not delta.sum().isfinite():
         raise DivergedError
     data = _encode(job, delta)
     (job.folder / "delta").write_bytes(data)
     return TrainedRound(Blob(id=digest(data), size=len(data)), samples, patients, loss, seconds)
 
 
-def _plainly(
-    job: TrainRound, network: Network, base: codecs.Vector, cases: Cases, progress: Progress
-) -> Training:
-    rounds, minimum = range(job.round, job.round + 1), job.minimum_patients
-    settings, hardware = job.plan.settings, find_hardware()
-    effort = train(network, cases, settings, rounds, hardware, progress, job.thrift, minimum)
-    delta = network.vector()
-    delta -= base
-    return delta, math.ceil(effort.share * len(cases)), effort.loss
+def take_part(job: TrainRound, team: Team) -> None:
+    """What each of a site's other processes does in a round."""
+    with suppress(DivergedError):  # as it has in all of them
+        _train(job, network_at_base(job), _cases(job), silent, team)
 
 
-def _privately(
-    job: TrainRound, network: Network, base: codecs.Vector, cases: Cases, progress: Progress
-) -> Training:
+def network_at_base(job: TrainRound) -> Network:
+    network = study_network(job.plan.settings, job.fixed)
+    network.load_vector(_mapped(job.base))
+    return network
+
+
+def _cases(job: TrainRound) -> Cases:
+    return Cases.load(job.cases).part("train").without_patients(job.excluded_patients)
+
+
+def _mapped(path: Path) -> Vector:
+    return np.memmap(path, FLOAT, "c")
+
+
+def _train(
+    job: TrainRound, network: Network, cases: Cases, progress: Progress, team: Team
+) -> Effort:
+    rounds, settings = range(job.round, job.round + 1), job.plan.settings
+    limits = job.thrift, job.minimum_patients
+    return train(network, cases, settings, rounds, find_hardware(), progress, *limits, team)
+
+
+def _change(job: TrainRound, network: Network) -> Tensor:
+    flat = network.flat()
+    return flat.sub_(torch.from_numpy(_mapped(job.base)).to(flat.device))
+
+
+def _plainly(job: TrainRound, network: Network, cases: Cases, progress: Progress) -> Training:
+    with leading(job) as team:
+        effort = _train(job, network, cases, progress, team)
+    return _change(job, network), math.ceil(effort.share * len(cases)), effort.loss
+
+
+def _privately(job: TrainRound, network: Network, cases: Cases, progress: Progress) -> Training:
     """Compression and momentum come afterwards, and see only what has its noise already."""
     privacy, noise = job.plan.settings.privacy, job.noise
     if noise is None:
@@ -73,14 +99,15 @@ def _privately(
 
         hardware, kept = find_hardware(), job.summary
         train_privately(network, cases, job.round, noise, hardware, progress, job.thrift, kept)
-        return network.vector() - base, noise.patients, None
-    delta = np.zeros_like(base)
+        return _change(job, network), noise.patients, None
+    delta = torch.zeros(job.plan.layout.size)
     with suppress(DivergedError):  # failing would tell of the data, with no noise
-        delta, _, _ = _plainly(job, network, base, cases, progress)
-    return noised_update(privacy, job.plan.layout, base, delta, noise), noise.patients, None
+        delta, _, _ = _plainly(job, network, cases, progress)
+    noised = noised_update(privacy, job.plan.layout, _mapped(job.base), delta.cpu().numpy(), noise)
+    return torch.from_numpy(noised), noise.patients, None
 
 
-def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
+def _encode(job: TrainRound, delta: Tensor) -> bytes:
     """The update. The residual file keeps the momentum, and then what compression left out.
 
     Momentum is linear, so the mean of the sites' own is what a server would have kept.
@@ -88,22 +115,18 @@ def _encode(job: TrainRound, delta: codecs.Vector) -> bytes:
     settings, layout = job.plan.settings, job.plan.layout
     before = None
     if job.residual:
-        before = np.memmap(job.residual, codecs.FLOAT, "r").reshape(-1, layout.size)
+        before = torch.from_numpy(_mapped(job.residual)).view(-1, layout.size).to(delta.device)
     kept = []
     if momentum := settings.training.outer_momentum:
         if before is not None:
-            delta += np.float32(momentum) * before[0]
+            delta.add_(before[0], alpha=momentum)
         learned = [not tensor.buffer for tensor in layout.tensors]
-        kept.append(delta * np.repeat(learned, [tensor.size for tensor in layout.tensors]))
-    # A head, adapters and gentle fine-tuning learn badly from a hundredth of their changes.
-    whole = settings.exchange.compression == "none" or settings.privacy.secure_aggregation
-    if whole or settings.model.train != "all" or settings.training.gentle:
-        data = codecs.encode_dense(delta)
+        kept.append(delta.cpu().numpy() * np.repeat(learned, [t.size for t in layout.tensors]))
+    if compress := compression_of(settings):
+        data, left_out = compress(layout, delta if before is None else delta.add_(before[-1]))
+        kept.append(left_out)
     else:
-        if before is not None:
-            delta += before[-1]
-        data = codecs.encode_sparse(layout, delta)
-        kept.append(delta)
+        data = codecs.encode_dense(delta.cpu().numpy())
     if kept:
         with (job.folder / "residual").open("wb") as file:
             file.writelines(row.data for row in kept)

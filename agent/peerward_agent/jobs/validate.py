@@ -5,11 +5,10 @@ import numpy as np
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.jobs.predict import NoAnswerError, predict
 from peerward_agent.jobs.score_requests import RoundDone, RunRound
-from peerward_agent.jobs.train import study_network, train_round
+from peerward_agent.jobs.train import network_at_base, train_round
 from peerward_agent.progress import Progress, unhurried
 from peerward_agent.report import odds
 from peerward_agent.report.predictions import Predictions
-from peerward_protocol.codecs import FLOAT
 
 
 def run_round(request: RunRound, progress: Progress) -> RoundDone:
@@ -23,8 +22,7 @@ def run_round(request: RunRound, progress: Progress) -> RoundDone:
     from peerward_agent.report.sharing import summarise_validation
 
     validating = unhurried(lambda _, done, total: progress("Validating", done, total))
-    network = study_network(settings, job.fixed)
-    network.load_vector(np.fromfile(job.base, FLOAT))
+    network = network_at_base(job)
     try:
         before = predict(network, cases, settings.multi_label, validating)
         attack = audit_membership(network, everyone.part("train"), before, validating)

@@ -13,7 +13,7 @@ from typing import Any
 from peerward_agent.files import describe
 from peerward_agent.jobs.requests import Job
 from peerward_agent.progress import TimeUp
-from peerward_agent.startup import collect_garbage_seldom
+from peerward_agent.startup import collect_garbage_seldom, limit_threads
 from peerward_protocol.errors import InputError, PeerwardError
 
 STOP, TIME_UP = "stop", "time up"
@@ -33,10 +33,7 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.dup2(2, 1)  # standard output is for a command's result alone
     collect_garbage_seldom()
-    # Waiting threads would spin thirty times as long, and so starve each other on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    if threads:
-        os.environ["OMP_NUM_THREADS"] = str(threads)
+    limit_threads(threads)
 
     def progress(step: str, done: int, total: int) -> None:
         parent.send(("progress", (step, done, total)))

@@ -46,9 +46,14 @@ def passes(cases: Cases, batch: Indices, thrift: int = 1, least: int = 1) -> lis
     return np.array_split(batch, max(1, min(len(batch) // least, slices // 2, count)))
 
 
-def augment(images: Tensor, slices: NDArray[np.int64], rng: np.random.Generator) -> Tensor:
+def draw_variations(cases: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    """A column for each case, for `augment`."""
+    return rng.uniform(-1, 1, (7, cases))
+
+
+def augment(images: Tensor, slices: NDArray[np.int64], variations: NDArray[np.float64]) -> Tensor:
     """What positioning and exposure vary from exam to exam. A volume's slices move as one."""
-    draws = rng.uniform(-1, 1, (7, len(slices))).repeat(slices, axis=1)
+    draws = variations.repeat(slices, axis=1)
     zoom, stretch, turn = np.exp(ZOOM * draws[0]), np.exp(ZOOM / 2 * draws[1]), TURN * draws[2]
     right, down = 2 * SHIFT * draws[3:5]
     cos, sin = zoom * np.cos(turn), zoom * np.sin(turn)

@@ -46,7 +46,8 @@ class ClassMix:
     def loss(self, adjusted: Tensor, targets: Tensor) -> Tensor:
         """Summed over cases. A finding that is not known for a case is left out."""
         if self._smoothing:
-            targets = targets.lerp(self._usual.to(targets.device), self._smoothing)
+            self._usual = self._usual.to(targets.device)
+            targets = targets.lerp(self._usual, self._smoothing)
         if not self._multi_label:
             return functional.cross_entropy(adjusted, targets, reduction="sum")
         known = torch.logical_not(targets.isnan()).float()

@@ -13,6 +13,7 @@ from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.smote import oversample
+from peerward_agent.learning.team import ALONE, Team
 
 
 class ImageExamples:
@@ -25,19 +26,25 @@ class ImageExamples:
         hardware: Hardware,
         thrift: int,
         rng: np.random.Generator,
+        team: Team = ALONE,
     ) -> None:
         self._network, self._cases, self._hardware = network, cases, hardware
-        self._thrift, self._rng = thrift, rng
+        self._thrift, self._rng, self._team = thrift, rng, team
         self.targets = cases.targets
 
     def logits(self, batch: Indices) -> Iterator[tuple[Indices, Tensor]]:
-        least = 1 if self._network.settings.head.batch_norm == "none" else 2
-        for part in batches.passes(self._cases, batch, self._thrift, least):
+        """Of this process's parts. A case is varied alike however the batch is parted."""
+        network, team = self._network, self._team
+        least = 1 if network.settings.head.batch_norm == "none" else 2
+        parts = batches.passes(self._cases, batch, self._thrift * team.size, least)
+        variations = batches.draw_variations(len(batch), self._rng)
+        varied = zip(parts, np.array_split(variations, len(parts), axis=1), strict=True)
+        for (part, drawn), counts in team.deal(network, list(varied)):
             images, slices = batches.load(self._cases, part, self._hardware.device)
-            images = batches.augment(images, slices, self._rng)
+            images = batches.augment(images, slices, drawn)
             with self._hardware.autocast():
-                logits = self._network.logits(images, slices)
-            yield part, logits
+                logits = team.logits(network, images, slices)
+            yield (part, logits) if counts else (part[:0], logits[:0])
 
     def patients(self, batch: Indices) -> Iterator[str]:
         return (self._cases[index].patient for index in batch.tolist())

@@ -1,6 +1,7 @@
 """The device and the precision, chosen by what this machine has."""
 
 import ctypes
+import os
 import platform
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +9,7 @@ from functools import cache
 import torch
 
 BATCH = 32
+GPU_PIXELS = 128 * 224**2
 CPU_PIXELS = 8 * 224**2
 """A processor is a fifth faster on batches whose activations stay in its cache."""
 
@@ -24,7 +26,7 @@ class Hardware:
     def batch_size(self, image_size: int) -> int:
         """How many images to take at once, where the result does not depend on it."""
         if self.device.type != "cpu":
-            return BATCH
+            return max(4, GPU_PIXELS // image_size**2)
         return min(BATCH, max(4, CPU_PIXELS // image_size**2))
 
 
@@ -32,6 +34,7 @@ class Hardware:
 def find_hardware() -> Hardware:
     """Emulated bf16 is slower than float32, so it is used only where it is native."""
     if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))  # from torchrun
         torch.backends.cudnn.benchmark = True
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Hardware(torch.device("cuda"), torch.bfloat16 if native else torch.float16)

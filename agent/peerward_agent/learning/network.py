@@ -18,7 +18,7 @@ from peerward_agent.learning.privacy.centring import Centring
 from peerward_agent.learning.privacy.site_level import CLIP_BOUND, LEVEL
 from peerward_agent.learning.undrawn import Undrawn
 from peerward_protocol import plan
-from peerward_protocol.codecs import Vector
+from peerward_protocol.deltas import Vector
 from peerward_protocol.errors import InputError
 from peerward_protocol.settings import StudySettings
 
@@ -73,7 +73,9 @@ class Network:
         with Undrawn():
             network = cls(settings)
         network.require(network.fixed(), tensors)
-        network.load_vector(np.zeros(network.layout.size, np.float32))
+        own = network._tensors()
+        for name in {tensor.name for tensor in network.layout.tensors} - tensors.keys():
+            own[name].zero_()
         network.load_tensors(tensors)
         return network
 
@@ -154,14 +156,18 @@ class Network:
     def logits(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
         return self.classify(self.features(images, slices))
 
-    def vector(self) -> Vector:
-        vector = np.empty(self.layout.size, dtype=np.float32)
-        for tensor, part in self._parts(vector):
+    def flat(self) -> Tensor:
+        """The vector, on the network's device."""
+        flat = torch.empty(self.layout.size, device=self.profile.device)
+        for tensor, part in self._parts(flat):
             part.copy_(tensor)
-        return vector
+        return flat
+
+    def vector(self) -> Vector:
+        return self.flat().cpu().numpy()
 
     def load_vector(self, vector: Vector) -> None:
-        for tensor, part in self._parts(vector):
+        for tensor, part in self._parts(torch.from_numpy(vector)):
             tensor.copy_(part)
         self._mend_variances()
 
@@ -190,9 +196,9 @@ class Network:
             first.setdefault(id(tensor), (name, tensor.detach()))
         return dict(first.values())
 
-    def _parts(self, vector: Vector) -> Iterator[tuple[Tensor, Tensor]]:
+    def _parts(self, flat: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         own, shared = self._tensors(), self.layout.tensors
-        parts = torch.from_numpy(vector).split([tensor.size for tensor in shared])
+        parts = flat.split([tensor.size for tensor in shared])
         for tensor, part in zip(shared, parts, strict=True):
             yield own[tensor.name], part.view(tensor.shape)
 

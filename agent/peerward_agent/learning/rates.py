@@ -45,7 +45,7 @@ def parameter_groups(module: nn.Module) -> list[dict[str, Any]]:
         early -= parameter.numel()
         boost = 1
         if early >= 0 and parameter.ndim > 1:
-            size = float(parameter.detach().square().mean().sqrt().nan_to_num(posinf=0))
+            size = float(parameter.detach().norm().nan_to_num(posinf=0)) / parameter.numel() ** 0.5
             boost = min(MOST_BOOST, max(1, round(size / USUAL_WEIGHT)))
         groups[boost].append(parameter)
     return [{"params": group, "boost": boost} for boost, group in groups.items()]

@@ -15,6 +15,7 @@ from peerward_agent.learning.features import Features
 from peerward_agent.learning.hardware import Hardware
 from peerward_agent.learning.network import Network
 from peerward_agent.learning.optimiser import Optimiser
+from peerward_agent.learning.team import ALONE, Team
 from peerward_agent.progress import Progress, TimeUp
 from peerward_protocol.errors import PeerwardError
 from peerward_protocol.settings import StudySettings
@@ -42,17 +43,19 @@ def train(
     progress: Progress,
     thrift: int = 1,
     minimum_patients: int = 0,
+    team: Team = ALONE,
 ) -> Effort:
     """Train for these rounds' epochs, or until time is up and enough patients have been met."""
     training, device = settings.training, hardware.device
     rng = np.random.default_rng([training.seed, rounds.start, len(cases)])
-    torch.manual_seed(int(rng.integers(2**63)))
+    torch.manual_seed(int(rng.integers(2**63)) + team.rank)
+    progress = team.in_step(progress)
     examples: ImageExamples | FeatureExamples
     if network.frozen:
         features = _extract(Features(network, cases, hardware), progress, thrift, minimum_patients)
         examples = FeatureExamples(network, features, device, training.smote, rng)
     else:
-        examples = ImageExamples(network, cases, hardware, thrift, rng)
+        examples = ImageExamples(network, cases, hardware, thrift, rng, team)
     if not settings.privacy.private:
         network.profile.copy_(likeness.profile(cases))
     targets = examples.targets
@@ -74,7 +77,7 @@ def train(
         optimiser.adam.zero_grad()
         for part, logits in examples.logits(batch):
             loss = mix.loss(logits + adjustment, batches.to_device(targets[part], device))
-            scaler.scale(loss / len(batch)).backward()
+            scaler.scale(loss * (team.size / len(batch))).backward()  # a team takes the mean
             total += loss.detach()
         optimiser.hold_near_start(scaler)
         scaler.step(optimiser.adam)
@@ -87,7 +90,7 @@ def train(
             if len(met) >= minimum_patients:
                 break
     optimiser.adam.zero_grad()
-    mean_loss = float(total) / seen
+    mean_loss = float(team.total(total)) / seen
     if not math.isfinite(mean_loss):
         raise DivergedError
     return Effort(mean_loss, examples.share * taken / all_steps)

@@ -144,6 +144,8 @@ def test_a_volumes_features_are_averaged_before_a_head_that_is_not_linear():
 
 def test_a_volumes_slices_are_augmented_alike():
     images = torch.rand(1, 1, 32, 32).expand(3, 1, 32, 32)
-    moved = batches.augment(images, np.array([2, 1]), np.random.default_rng(0))
+    moved = batches.augment(
+        images, np.array([2, 1]), batches.draw_variations(2, np.random.default_rng(0))
+    )
     assert torch.equal(moved[0], moved[1])
     assert not torch.allclose(moved[0], moved[2], atol=0.05)

@@ -22,6 +22,7 @@ from peerward_agent.learning.smote import oversample
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import TimeUp, silent
 from peerward_protocol import codecs
+from peerward_protocol.deltas import FLOAT
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.exchange_settings import ExchangeSettings
 from tests.agent.learning.studies import PLAIN, plan_of, study
@@ -237,18 +238,19 @@ def rounds(cases, cases_file, tmp_path):
             done = train_round(TrainRound(plan, number, *files, frozenset(), 10, folder), silent)
             assert done.samples == len(cases.part("train"))
             sent = codecs.decode(plan.layout, (folder / "delta").read_bytes())
-            deltas.append(np.zeros(plan.layout.size, np.float32))
-            deltas[-1][slice(None) if sent.positions is None else sent.positions] = sent.values
+            deltas.append(sent.spread(plan.layout.size))
             residuals.append(next(folder.glob("residual"), None))
         return plan.layout, deltas, residuals[1:]
 
     return rounds
 
 
-def test_gentle_fine_tuning_travels_whole(rounds):
-    _, deltas, residuals = rounds("auto", learning_rate=1e-4)
-    assert residuals == [None, None]
-    assert (deltas[0] != 0).mean() > 0.2
+def test_gentle_fine_tuning_travels_at_low_rank_and_loses_nothing_for_good(rounds):
+    _, whole, _ = rounds("none", learning_rate=1e-4)
+    _, sent, residuals = rounds("auto", learning_rate=1e-4)
+    assert (sent[0] != 0).mean() > 0.2
+    assert 0 < np.linalg.norm(whole[0] - sent[0]) < np.linalg.norm(whole[0])
+    np.testing.assert_allclose(sum(sent) + np.fromfile(residuals[1], FLOAT), sum(whole), atol=1e-6)
 
 
 def test_outer_momentum_adds_to_weights_only_and_compression_loses_none_of_it(rounds):
@@ -260,7 +262,7 @@ def test_outer_momentum_adds_to_weights_only_and_compression_loses_none_of_it(ro
     np.testing.assert_allclose(pushed[1], plain[1] + 0.5 * plain[0] * learned, atol=1e-7)
 
     _, sparse, residuals = rounds("auto", outer_momentum=0.5)
-    left_out = np.fromfile(residuals[1], codecs.FLOAT)[layout.size :]
+    left_out = np.fromfile(residuals[1], FLOAT)[layout.size :]
     assert (sparse[1] == 0).mean() > 0.5
     np.testing.assert_allclose(sum(sparse) + left_out, sum(pushed), atol=1e-6)
 

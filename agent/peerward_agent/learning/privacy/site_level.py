@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from peerward_agent.learning.privacy.randomness import noised
-from peerward_protocol.codecs import Vector
+from peerward_protocol.deltas import Vector
 from peerward_protocol.measures import square
 from peerward_protocol.noise import Noise, noise_makers
 from peerward_protocol.plan import Layout
