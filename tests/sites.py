@@ -39,11 +39,11 @@ def peerward_json(*words):
     return json.loads(peerward(*words, "--json").stdout)
 
 
-def eventually(condition, seconds=120):
+def eventually(condition, seconds=120, every=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(every)
     return value
 
 

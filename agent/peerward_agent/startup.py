@@ -30,6 +30,17 @@ def limit_threads(threads: int | None) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
+def reuse_freed_memory() -> None:
+    """glibc returns each large array to the kernel, which then zeroes pages for the next."""
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
+        for option, value in (trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def take_standard_input() -> int:
     """A descriptor for it, for a thread to wait on. Standard input itself is left empty.
 

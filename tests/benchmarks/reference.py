@@ -1,72 +1,60 @@
 """The reference task through `peerward simulate`: scores, sizes and the whole command's time.
 
-    python tests/benchmarks/reference.py FOLDER [--seeds 0 1 2] [--compare] [--compression none]
+    python -m tests.benchmarks.reference FOLDER [--seeds 0 1 2] [--compare] [--compression none]
 
 FOLDER holds skewed-1.csv, skewed-2.csv, skewed-3.csv and skewed-test.csv.
 """
 
 import argparse
 import json
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
-STUDY = """
-name = "pneumonia"
-classes = ["normal", "bacterial", "viral"]
-[model]
-backbone = "resnet18.a1_in1k"
-image_size = 128
-train = "all"
-[training]
-rounds = 10
-local_epochs = 1
-batch_size = 32
-learning_rate = 1e-3
-seed = {seed}
-[data]
-split = [1, 0, 0]
-[exchange]
-compression = "{compression}"
-[privacy]
-"""
+from tests.benchmarks.running import RESNET, bytes_a_round, each, simulate, timed
+
+SIZE, ROUNDS = 128, 10
 
 
-def run(folder, seed, compression, compare):
-    with tempfile.TemporaryDirectory() as out:
-        study = Path(out, "study.toml")
-        study.write_text(STUDY.format(seed=seed, compression=compression))
-        command = [
-            sys.executable,
-            "-m",
-            "peerward_agent",
-            "simulate",
-            study,
-            "--out",
-            out,
-            "--json",
-        ]
-        command += [word for n in "123" for word in ("--site", folder / f"skewed-{n}.csv")]
-        command += ["--test", folder / "skewed-test.csv", *(["--compare"] if compare else [])]
-        began = time.perf_counter()
-        results = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        seconds = time.perf_counter() - began
-    test, rounds, sites = results["test"], results["rounds"], results["sites"]
+def tables(folder):
+    return [folder / f"skewed-{number}.csv" for number in "123"]
+
+
+def run(folder, seed=0, compression="auto", compare=False, work=None):
+    results = simulate(
+        *(work, tables(folder), "--test", folder / "skewed-test.csv"),
+        *(["--compare"] if compare else []),
+        model={"backbone": RESNET, "image_size": SIZE, "train": "all"},
+        training={"rounds": ROUNDS, "batch_size": 32, "learning_rate": 1e-3, "seed": seed},
+        exchange={"compression": compression},
+    )
+    test, rounds = results["test"], results["rounds"]
     models = {name: test[name] for name in ("federated", "pooled") if name in test}
     models |= test.get("alone", {})
     return {
-        "seconds": seconds,
-        "round_seconds": mean(entry["seconds"] for entry in rounds[1:]),
-        "train_seconds": mean(entry["train_seconds"] for entry in rounds[1:]),
-        "model_ids": len({site["model_id"] for site in sites}),
+        "seconds": results["wall_s"],
+        "round_seconds": median(entry["seconds"] for entry in rounds[1:]),
+        "train_seconds": median(entry["train_seconds"] for entry in rounds[1:]),
+        "model_ids": len({site["model_id"] for site in results["sites"]}),
         "times_smaller": results["dense_bytes"] / max(entry["update_bytes"] for entry in rounds),
-        "bytes_a_site_a_round": mean(s["bytes_sent"] + s["bytes_received"] for s in sites) / 10,
+        "bytes_a_site_a_round": bytes_a_round(results),
         "test_images": test["images"],
         **{f"{name} {key}": value for name in models for key, value in models[name].items()},
     }
+
+
+def measure(folder, work, flower):
+    """Against a bare loop over the same images, and against Flower's two ways."""
+    ours = run(folder, work=work)
+    bare = timed(sys.executable, "-m", "tests.benchmarks.bare_loop", SIZE, *tables(folder))
+    found = ours | {"bare epoch": bare["epoch"]}
+    found["a round over a bare epoch"] = ours["round_seconds"] / bare["epoch"]
+    task = [*each("--site", tables(folder)), "--test", folder / "skewed-test.csv"]
+    for mode in ("tuned", "stock") if flower else ():
+        theirs = timed(*flower, *task, "--size", SIZE, "--rounds", ROUNDS, "--mode", mode)
+        found |= {f"{mode} {key}": theirs[key] for key in ("wall_s", "seconds_per_round", "auc")}
+        found[f"times faster than {mode}"] = theirs["wall_s"] / ours["seconds"]
+    return found
 
 
 def main():
@@ -81,7 +69,7 @@ def main():
         runs.append(run(given.folder, seed, given.compression, given.compare))
         print(json.dumps(runs[-1]), file=sys.stderr)
     for key in runs[0]:
-        values = [each[key] for each in runs]
+        values = [found[key] for found in runs]
         print(f"{key:30}{mean(values):14.4f}   ", *(f"{value:.4f}" for value in values))
 
 

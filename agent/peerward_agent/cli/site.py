@@ -21,7 +21,7 @@ from peerward_agent.cli.reach import (
 )
 from peerward_agent.cli.study_text import print_studies
 from peerward_agent.places import home_folder
-from peerward_agent.startup import limit_threads, processes
+from peerward_agent.startup import limit_threads, processes, reuse_freed_memory
 from peerward_protocol.errors import PeerwardError
 
 SiteName = Annotated[str, typer.Option("--name", metavar="NAME", help="What peers call this site.")]
@@ -124,6 +124,7 @@ def run(
     options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
 
     def be_the_daemon(folder: Path) -> dict[str, Any]:
+        reuse_freed_memory()
         return as_site(folder, lambda agent: serve(agent, options), threads)
 
     def refuse(folder: Path) -> dict[str, Any]:

@@ -138,6 +138,7 @@ class StudyWork:
             await asyncio.to_thread(blobs.read, blob)
         residual = blobs.residual(order.residual) if order.residual else None
         with self._home.scratch() as folder:
+            blobs.reuse_residual(residual, folder / "residual")
             job = TrainRound(
                 plan=plan,
                 round=order.round,
@@ -194,13 +195,16 @@ class StudyWork:
                 log.warning("Out of memory. Each step is now taken in %d passes.", 2 * thrift)
 
     async def _mix(self, order: effects.Mix) -> None:
+        from threadpoolctl import threadpool_limits
+
         from peerward_protocol.measures import BadUpdateError  # NumPy would slow `status` down
         from peerward_protocol.mixing import mix
 
         plan, blobs = self._ledger.studies[order.study].plan, self._home.blobs(order.study)
 
         def mix_and_store() -> events.Mixed:
-            mixture = mix(plan, order.updates, blobs.read)
+            with threadpool_limits(1):  # the other cores are the worker's
+                mixture = mix(plan, order.updates, blobs.read)
             return events.Mixed(order.study, blobs.put(mixture.model.data), mixture.clipped)
 
         outcome: events.Event

@@ -128,7 +128,8 @@ def _encode(job: TrainRound, delta: Tensor) -> bytes:
     else:
         data = codecs.encode_dense(delta.cpu().numpy())
     if kept:
-        with (job.folder / "residual").open("wb") as file:
+        (path := job.folder / "residual").touch()
+        with path.open("r+b") as file:  # it may be an outdated one, of the same size
             file.writelines(row.data for row in kept)
     return data
 

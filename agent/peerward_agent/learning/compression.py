@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from peerward_agent.learning.hardware import find_hardware
 from peerward_protocol import codecs
 from peerward_protocol.deltas import Positions, Vector
 from peerward_protocol.low_rank import Factor, Matrix, Product
@@ -60,7 +61,11 @@ def _largest(delta: Tensor, layout: Layout) -> Positions:
 
 def _take_product(matrix: Matrix, delta: Tensor) -> Product:
     change = delta[matrix.span].view(matrix.rows, matrix.columns)
-    left, strength, right = torch.svd_lowrank(change, matrix.rank, niter=1)
+    # Only a processor needs the speed of 16 bits, and only there do the decompositions allow them.
+    rough = change.is_cpu and find_hardware().precision == torch.bfloat16
+    with torch.autocast("cpu", enabled=rough):
+        parts = torch.svd_lowrank(change.bfloat16() if rough else change, matrix.rank, niter=1)
+    left, strength, right = (part.float() for part in parts)
     left, left_step = _rounded(left * strength.sqrt())
     right, right_step = _rounded(right * strength.sqrt())
     scale = np.float32(left_step * right_step)

@@ -1,12 +1,12 @@
 """The device and the precision, chosen by what this machine has."""
 
-import ctypes
 import os
-import platform
 from dataclasses import dataclass
 from functools import cache
 
 import torch
+
+from peerward_agent.startup import reuse_freed_memory
 
 BATCH = 32
 GPU_PIXELS = 128 * 224**2
@@ -40,15 +40,6 @@ def find_hardware() -> Hardware:
         return Hardware(torch.device("cuda"), torch.bfloat16 if native else torch.float16)
     if torch.backends.mps.is_available():
         return Hardware(torch.device("mps"), torch.float32)
-    _reuse_freed_memory()
+    reuse_freed_memory()
     native = torch.cpu._is_avx512_bf16_supported()
     return Hardware(torch.device("cpu"), torch.bfloat16 if native else torch.float32)
-
-
-def _reuse_freed_memory() -> None:
-    """glibc returns each step's activations to the kernel, which then zeroes them for the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)

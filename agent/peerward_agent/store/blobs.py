@@ -102,6 +102,12 @@ class Blobs:
                 with suppress(PermissionError):  # open, on Windows: the next round removes it
                     path.unlink(missing_ok=True)
 
+    def reuse_residual(self, needed: Path | None, target: Path) -> None:
+        """Move the outdated ones there. To overwrite a file is much quicker than to make one."""
+        for path in self._folder.glob("*.residual"):
+            if path != needed:
+                path.replace(target)
+
     def delete_residuals(self) -> None:
         for path in *self._folder.glob("*.residual"), *self._folder.glob("*.unmasked"):
             path.unlink()

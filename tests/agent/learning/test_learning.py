@@ -3,6 +3,7 @@ import pytest
 import safetensors.torch
 import timm
 import torch
+from torch.overrides import TorchFunctionMode
 
 from peerward_agent.imaging.synthetic import CLASSES
 from peerward_agent.jobs.first_model import first_network, make_first_model
@@ -149,3 +150,27 @@ def test_a_volumes_slices_are_augmented_alike():
     )
     assert torch.equal(moved[0], moved[1])
     assert not torch.allclose(moved[0], moved[2], atol=0.05)
+
+
+@pytest.mark.parametrize("options", [{"backbone": "test_vit"}, {"train": "head"}, {"proximal": 1}])
+def test_no_step_reads_a_value_back_from_the_device(cases, options):
+    """On a GPU, each such read would leave the device idle while the host catches up."""
+
+    class Reads(TorchFunctionMode):
+        count = 0
+
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            reading = {"item", "cpu", "numpy", "tolist", "nonzero", "__float__", "__bool__"}
+            self.count += func.__name__ in reading
+            return func(*args, **kwargs or {})
+
+    settings, counts = study(batch_size=8, label_smoothing=0.1, **options), []
+    network = first_network(settings)
+
+    def note(step, done, total):
+        counts.extend([reads.count] * (step == "Training"))
+
+    with Reads() as reads:
+        train(network, cases, settings, range(1, 2), PLAIN, note)
+    assert len(counts) > 3
+    assert counts[0] == counts[-1] < reads.count

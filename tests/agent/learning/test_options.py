@@ -21,6 +21,7 @@ from peerward_agent.learning.rates import rectification
 from peerward_agent.learning.smote import oversample
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import TimeUp, silent
+from peerward_agent.store.blobs import Blobs
 from peerward_protocol import codecs
 from peerward_protocol.deltas import FLOAT
 from peerward_protocol.errors import InputError, PeerwardError
@@ -280,3 +281,18 @@ def test_a_backbone_that_does_not_suit_an_option_is_refused():
     model = settings.model.model_copy(update={"lora_rank": 256})
     with pytest.raises(InputError, match="adapters of rank 256"):
         Network(settings.model_copy(update={"model": model}))
+
+
+def test_an_outdated_residual_is_overwritten_and_the_needed_one_kept(cases_file, tmp_path):
+    blobs, plan = Blobs(tmp_path / "blobs"), plan_of(study(), tmp_path)
+    needed, *outdated = (blobs.residual(name) for name in "abc")
+    for value, path in enumerate([needed, *outdated]):
+        np.full(plan.layout.size, value, FLOAT).tofile(path)
+    files = tmp_path / plan.fixed.id, tmp_path / plan.first_model, needed, cases_file
+    for name in "fresh", "reused":
+        (tmp_path / name).mkdir()
+        if name == "reused":
+            blobs.reuse_residual(needed, tmp_path / name / "residual")
+        train_round(TrainRound(plan, 2, *files, frozenset(), 10, tmp_path / name), silent)
+    assert list((tmp_path / "blobs").iterdir()) == [needed]
+    assert (tmp_path / "reused/residual").read_bytes() == (tmp_path / "fresh/residual").read_bytes()
