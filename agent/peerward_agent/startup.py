@@ -1,5 +1,6 @@
 """What each of Peerward's processes sets first."""
 
+import atexit
 import gc
 import os
 from typing import NamedTuple
@@ -20,12 +21,13 @@ def processes() -> Processes:
 def collect_garbage_seldom() -> None:
     """Importing PyTorch makes a million lasting objects, which the default scans over and over."""
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # and again for most of a second at exit
 
 
 def limit_threads(threads: int | None) -> None:
     """Before PyTorch is imported."""
-    # Waiting threads would spin thirty times as long, and so starve each other on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Waiting threads would spin 300 times as long, and so starve each other on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     if threads:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 

@@ -24,7 +24,6 @@ IMAGES_A_SITE = 400
 TIMED = 96
 
 
-@torch.inference_mode()
 def seconds_an_image(settings, table, work):
     """Of the backbone alone, which leaves the head's training out in the other way's favour."""
     ingest(DataSource(path=table), settings, work / "cache", work / "cases", silent)
@@ -33,7 +32,7 @@ def seconds_an_image(settings, table, work):
     network.module.eval()
     size, began = hardware.batch_size(cases.image_size), None
     for batch in torch.arange(size + TIMED).split(size):
-        with hardware.autocast():
+        with hardware.inference():
             network.features(*batches.load(cases, batch.numpy(), hardware.device)).cpu()
         began = began or time.perf_counter()
     return (time.perf_counter() - began) / TIMED

@@ -1,6 +1,7 @@
 """Making a site, getting it onto a roster, and running it."""
 
 import logging
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 
 from peerward_agent.cli.asking import ask, with_site
 from peerward_agent.cli.founding import create_site, join_federation
-from peerward_agent.cli.options import Home, Json
+from peerward_agent.cli.options import Home, Json, NoDiscovery, Threads
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.peers import print_peers
 from peerward_agent.cli.reach import (
@@ -63,8 +64,9 @@ def invite(
 
     made = ask(home, Invite(hours=hours))
     print_result(as_json, made, made["code"])
+    expires = datetime.fromisoformat(made["expires"]).astimezone()
     note(
-        f"Whoever has this code can join, once, until {made['expires']}: send it privately."
+        f"Whoever has this code can join, once, until {expires:%Y-%m-%d %H:%M}: send it privately."
         f" They must be able to reach {' or '.join(made['addresses'])}"
         + ("." if made["running"] else ", so start `peerward run` here first.")
     )
@@ -102,13 +104,11 @@ def run(
     advertise: Advertise = None,
     proxy: Proxy = None,
     bandwidth: Bandwidth = None,
-    no_discovery: Annotated[bool, typer.Option("--no-discovery", help="No zeroconf.")] = False,
+    no_discovery: NoDiscovery = False,
     until_done: Annotated[
         str | None, typer.Option(metavar="STUDY", help="Exit when this study is done.")
     ] = None,
-    threads: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cores to use. All, if left out.")
-    ] = None,
+    threads: Threads = None,
     exit_with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Log only to the site's files.")] = False,
     home: Home = None,
@@ -163,7 +163,7 @@ def status(home: Home = None, as_json: Json = False) -> None:
         return
     where = f"listening on {site['listen']}" if site["listen"] else "dialling out only"
     state = f"running, {where}" if site["running"] else "not running: start `peerward run`"
-    print(f"{site['name']} is {state}.\n")
+    print(f"{site['name']} is {state}. Its key is {site['id'][:12]}.\n")
     print_peers(site["peers"])
     print()
     print_studies(site["studies"])

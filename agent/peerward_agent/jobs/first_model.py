@@ -32,7 +32,7 @@ def make_first_model(job: MakeFirstModel, progress: Progress) -> FirstModel:
 
 
 def lay_out_network(job: LayOutNetwork, progress: Progress) -> Layout:
-    progress("Checking the network", 0, 0)
+    progress("Checking the model", 0, 0)
     with Undrawn():
         return Network(job.settings).layout
 

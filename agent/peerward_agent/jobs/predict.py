@@ -1,6 +1,5 @@
 """Running a model on cases, and telling whether it should have been asked at all."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,6 @@ from peerward_agent.learning import likeness
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.inference import probabilities
 from peerward_agent.learning.network import Network
-from peerward_agent.learning.one_dnn import LinearByOneDnn
 from peerward_agent.progress import Progress
 from peerward_agent.report.predictions import Predictions
 from peerward_protocol.errors import PeerwardError
@@ -44,8 +42,7 @@ def predict(
     `exact` is for what a person reads: 16 bits can move a probability by 0.03.
     """
     hardware = replace(find_hardware(), precision=torch.float32) if exact else find_hardware()
-    with LinearByOneDnn() if hardware.precision == torch.float32 else nullcontext():
-        chances = probabilities(network, cases, multi_label, hardware, progress)
+    chances = probabilities(network, cases, multi_label, hardware, progress)
     if not np.isfinite(chances).all():
         raise NoAnswerError
     return Predictions.of(cases, chances, multi_label)

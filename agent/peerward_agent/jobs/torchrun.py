@@ -17,6 +17,7 @@ from typing import Self
 
 from pydantic import TypeAdapter
 from torch import distributed
+from torch.distributed import PrefixStore, Store, TCPStore  # type: ignore[attr-defined]
 
 from peerward_agent.jobs.requests import TrainRound
 from peerward_agent.learning.hardware import find_hardware
@@ -65,7 +66,7 @@ def dismiss() -> None:
 
 @dataclass
 class _Member:
-    store: distributed.Store
+    store: Store
     group: int = 0
     team: Team = ALONE
     order: int = 0
@@ -74,9 +75,9 @@ class _Member:
     @cache
     def of_this_process(cls) -> Self:
         address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-        store = distributed.TCPStore(address, port, timeout=PATIENCE)
+        store = TCPStore(address, port, timeout=PATIENCE)
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
-        return cls(distributed.PrefixStore(f"peerward/{attempt}", store))
+        return cls(PrefixStore(f"peerward/{attempt}", store))
 
     def give(self, order: bytes) -> None:
         self.store.set(self._skip_given(), order.decode())
@@ -99,7 +100,7 @@ class _Member:
                 on_gpus = find_hardware().device.type == "cuda"
                 distributed.init_process_group(
                     "cpu:gloo,cuda:nccl" if on_gpus else "gloo",
-                    store=distributed.PrefixStore(f"group/{number}", self.store),
+                    store=PrefixStore(f"group/{number}", self.store),
                     rank=rank,
                     world_size=size,
                     timeout=PATIENCE,

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -18,7 +19,7 @@ from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
 from peerward_protocol.errors import PeerwardError
 
-BATCH = 32
+STORE_EVERY = 1.0
 
 
 class Features:
@@ -45,14 +46,22 @@ class Features:
             return
         self._network.module.eval()
         size = self._hardware.batch_size(self.cases.image_size)
-        for batch in np.array_split(missing, math.ceil(len(missing) / size)):
-            for part in batches.passes(self.cases, batch, thrift):
-                images, slices = batches.load(self.cases, part, self._hardware.device)
-                with torch.inference_mode(), self._hardware.autocast():
-                    self.values[part] = self._network.features(images, slices).cpu().numpy()
-                self.ready[part] = True
-                self._store(part.tolist())
-                yield int(self.ready.sum())
+        unstored: list[int] = []
+        stored_at = time.monotonic()
+        try:
+            for batch in np.array_split(missing, math.ceil(len(missing) / size)):
+                for part in batches.passes(self.cases, batch, thrift):
+                    images, slices = batches.load(self.cases, part, self._hardware.device)
+                    with self._hardware.inference():
+                        self.values[part] = self._network.features(images, slices).cpu().numpy()
+                    self.ready[part] = True
+                    unstored += part.tolist()
+                    if time.monotonic() > stored_at + STORE_EVERY:
+                        self._store(unstored)
+                        unstored, stored_at = [], time.monotonic()
+                    yield int(self.ready.sum())
+        finally:
+            self._store(unstored)
 
     def complete(
         self, progress: Progress, thrift: int = 1, step: str = "Computing features"

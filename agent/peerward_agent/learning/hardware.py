@@ -1,11 +1,14 @@
 """The device and the precision, chosen by what this machine has."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 
+from peerward_agent.learning.one_dnn import LinearByOneDnn
 from peerward_agent.startup import reuse_freed_memory
 
 BATCH = 32
@@ -22,6 +25,12 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        exact = self.precision == torch.float32
+        with torch.inference_mode(), LinearByOneDnn() if exact else self.autocast():
+            yield
 
     def batch_size(self, image_size: int) -> int:
         """How many images to take at once, where the result does not depend on it."""
