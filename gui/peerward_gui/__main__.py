@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication
 
 from peerward_agent.startup import collect_garbage_seldom
 from peerward_gui.keeper import Keeper
+from peerward_gui.theme.current import theme
 from peerward_gui.window import Window
 
 
@@ -18,6 +19,7 @@ def application() -> QApplication:
     app = QApplication(["peerward"])
     app.setOrganizationName("Peerward")
     app.setApplicationName("Peerward")
+    theme()  # its font, before any widget takes the system's
     return app
 
 

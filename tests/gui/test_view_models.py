@@ -1,3 +1,4 @@
+import asyncio
 import random
 
 import hypothesis
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from peerward_agent.cli.founding import create_site
 from peerward_agent.control import requests
+from peerward_agent.daemon import audit
 from peerward_agent.daemon.following import follow
 from peerward_agent.daemon.lifetime import as_site
 from peerward_agent.imaging.source import DataSource
@@ -14,6 +16,7 @@ from peerward_agent.jobs.window_requests import CheckData, ListColumns
 from peerward_agent.progress import silent
 from peerward_agent.recipes import recipe_names, with_recipe
 from peerward_agent.study_file import settings_of
+from peerward_gui.audit import trail
 from peerward_gui.monitor import readout
 from peerward_gui.monitor.curves import STILL_CHANGING, Curves
 from peerward_gui.peers.network import Network
@@ -54,6 +57,37 @@ def test_curves_are_whole_however_late_the_updates_come(tmp_path, seed):
         assert len((await poll())["history"]) == STILL_CHANGING + 1
 
     as_site(tmp_path, watch)
+
+
+def test_the_audit_trail_is_whole_however_it_is_paged(tmp_path, monkeypatch):
+    monkeypatch.setattr(trail, "FIRST_PAGE", 2)
+    monkeypatch.setattr(trail, "PAGE", 4)
+    create_site(tmp_path, "Harbour", {"listen": None})
+
+    async def read(agent):
+        loop, rng, known, answers = asyncio.get_running_loop(), random.Random(0), trail.Trail(), []
+
+        def ask(request):
+            answering = asyncio.run_coroutine_threadsafe(audit.show(agent, request, silent), loop)
+            answers.append(answering.result())
+            return answers[-1]
+
+        def renewed(known):
+            return asyncio.to_thread(lambda: known.with_newer(ask).completed(ask))
+
+        for _ in range(20):
+            for _ in range(rng.choice([0, 1, 3, 4, 9])):
+                agent.auditor.note("paused")
+            known, count = await renewed(known), agent.home.db.audit.head()[0]
+            assert list(known.rows("")) == [str(number) for number in range(count, 0, -1)]
+        answers.clear()
+        assert await renewed(known) == known
+        assert list(map(len, answers)) == [1], "nothing is read twice"
+        newest, *older = known.entries
+        rewritten = known._replace(entries=(newest._replace(hash="another"), *older[:3]))
+        assert await renewed(rewritten) == known
+
+    as_site(tmp_path, read)
 
 
 @pytest.mark.parametrize("recipe", recipe_names())

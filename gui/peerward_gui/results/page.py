@@ -91,7 +91,7 @@ class ResultsPage(Page):
             )
             self._say("Not scored yet", "The model is run on this site's test patients, once.")
             self.scoring.clear()
-        if self._seen != (now := study.get("sites_scored", 0)) and not self.scoring.running:
+        if self._seen != (now := study["sites_scored"]) and not self.scoring.running:
             self._seen = now
             self.retry.hide()
             self._load(False)

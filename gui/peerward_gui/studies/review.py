@@ -64,7 +64,7 @@ class Review(Page):
         undecided = study["waiting_for"] if study["state"] == "proposed" else None
         if (seen := (study["state"], study["decision"], undecided)) != self._seen:
             self._seen = seen
-            self.activity.ask("", requests.Show(study=study["id"]), self._mirror)
+            self.activity.ask("", requests.Show(study=study["id"], last=0), self._mirror)
 
     def _mirror(self, study: dict[str, Any]) -> None:
         self.plan.mirror(study)
