@@ -16,6 +16,7 @@ from PySide6.QtWidgets import QLabel
 from peerward_agent.cli.founding import create_site
 from peerward_agent.control import rendezvous, requests
 from peerward_agent.control.client import call
+from peerward_agent.data_sets import read_data_sets, write_data_sets
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs.model_file import read_model
 from peerward_agent.network.interfaces import settle
@@ -303,6 +304,21 @@ def test_a_minimised_window_rests_until_it_is_shown_again(north):
         person.window.showNormal()
         person.sees("This site listens on")
         person.until(lambda: link._timer.remainingTime() < 1000)
+
+
+def test_a_data_set_that_another_window_saved_is_kept(north, tables):
+    with opened(north.home, may_start=False) as person:
+        data = person.goes_to("data")
+        person.enters(data.forms[0].table.edit, tables[3])
+        person.sees("More columns")
+        write_data_sets(north.home, theirs := {"theirs": {"path": str(tables[2])}})
+        person.press("Check and save")
+        person.sees('Saved as "labels"')
+        assert list(read_data_sets(north.home)) == ["labels", "theirs"]
+        person.press("Forget…")
+        person.press("Forget")
+        person.until(lambda: data.name.text() == "theirs")
+        assert read_data_sets(north.home) == theirs
 
 
 def test_a_fault_can_be_dismissed(north):

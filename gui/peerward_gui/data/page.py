@@ -8,7 +8,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLineEdit
 
 from peerward_agent.control import requests
-from peerward_agent.data_sets import DataSets, write_data_sets
+from peerward_agent.data_sets import DataSets, read_data_sets, write_data_sets
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.progress import Progress
 from peerward_gui.background import asking
@@ -141,7 +141,6 @@ class DataPage(Page):
         if name != was and name in self.link.data_sets:
             self.checking.say(f'There is a data set "{name}" already. Give this one another name.')
             return
-        kept = {key: value for key, value in self.link.data_sets.items() if key != was}
         request = requests.CheckData(source=source, study=self.study.value)
 
         def work(progress: Progress) -> tuple[dict[str, Any], QImage]:
@@ -154,13 +153,22 @@ class DataPage(Page):
             if checked[0]["errors"]:
                 self.checking.say("Not saved. Put right the errors below, and check again.")
             else:
-                self._save({name: source.model_dump(mode="json")} | kept, name)
+                self._replace(was, {name: source.model_dump(mode="json")})
 
         self._outdate()
         self.checking.run("Reading the images", work, show, self.check)
 
-    def _save(self, data_sets: DataSets, name: str | None) -> None:
-        def saved(_: None) -> None:
+    def _replace(self, dropped: str | None, added: DataSets) -> None:
+        name, home = next(iter(added), None), self.link.home
+
+        def work(_: Progress) -> DataSets:
+            """From the file as it is now, which another window may have added to."""
+            others = read_data_sets(home).items()
+            data_sets = added | {key: one for key, one in others if key not in (dropped, name)}
+            write_data_sets(home, data_sets)
+            return data_sets
+
+        def saved(data_sets: DataSets) -> None:
             self.link.use_data(data_sets)
             self._offer(name or next(iter(data_sets), None))
             if name:
@@ -169,10 +177,9 @@ class DataPage(Page):
             else:
                 self._load()
 
-        self.activity.run("", lambda _: write_data_sets(self.link.home, data_sets), saved)
+        self.activity.run("", work, saved)
 
     def _forget(self) -> None:
         name = self.saved.value
-        kept = {key: value for key, value in self.link.data_sets.items() if key != name}
         text = "Only this description goes. Your files stay, and studies that use them go on."
-        confirm(self, f'Forget "{name}"?', text, "Forget", lambda: self._save(kept, None))
+        confirm(self, f'Forget "{name}"?', text, "Forget", lambda: self._replace(name, {}))
