@@ -32,15 +32,21 @@ def limit_threads(threads: int | None) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
-def reuse_freed_memory() -> None:
-    """glibc returns each large array to the kernel, which then zeroes pages for the next."""
+def reuse_freed_memory(*, in_every_thread: bool = False) -> None:
+    """glibc returns each large array to the kernel, which then zeroes pages for the next.
+
+    Other threads can reuse only by sharing one heap, over which PyTorch's threads would fight.
+    """
     import ctypes
     import platform
 
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for option, value in (trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1):
-            ctypes.CDLL(None).mallopt(option, value)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)
+        if in_every_thread:
+            libc.mallopt(arena_max, 1)
 
 
 def take_standard_input() -> int:

@@ -124,7 +124,7 @@ def run(
     options = RunOptions(reach, not no_discovery, until_done, exit_with_stdin)
 
     def be_the_daemon(folder: Path) -> dict[str, Any]:
-        reuse_freed_memory()
+        reuse_freed_memory(in_every_thread=True)
         return as_site(folder, lambda agent: serve(agent, options), threads)
 
     def refuse(folder: Path) -> dict[str, Any]:

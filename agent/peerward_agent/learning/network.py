@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from peerward_agent.learning import likeness
+from peerward_agent.learning import attention_kernel, likeness
 from peerward_agent.learning.backbone import block_features, make_backbone
 from peerward_agent.learning.head import make_head, scale
 from peerward_agent.learning.lora import add_adapters
@@ -136,9 +136,10 @@ class Network:
         return scale(self.settings.head, self.backbone.forward_head(maps, pre_logits=True))
 
     def image_features(self, images: Tensor) -> Tensor:
-        if (head := self.settings.head).reads != "last":
-            return scale(head, block_features(self.backbone, self.inputs(images), head.reads))
-        return self.pool(self.backbone.forward_features(self.inputs(images)))
+        with attention_kernel.quickest(self.backbone, images):
+            if (head := self.settings.head).reads != "last":
+                return scale(head, block_features(self.backbone, self.inputs(images), head.reads))
+            return self.pool(self.backbone.forward_features(self.inputs(images)))
 
     def features(self, images: Tensor, slices: NDArray[np.int64]) -> Tensor:
         """One row a case: the mean over its slices."""

@@ -18,6 +18,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 from torch.nn import functional
 
+from peerward_agent.learning.attention_kernel import unfused
 from peerward_agent.learning.network import Network
 
 _FINE_GRID = 12
@@ -57,12 +58,10 @@ def rollout(network: Network, image: Tensor, direction: Tensor) -> Tensor:
 
 @contextmanager
 def _watching(backbone: Any) -> Iterator[list[Tensor]]:
-    """Each block's attention weights. The fused kernel is faster, but never makes them."""
+    """Each block's attention weights. The fused kernel never makes them."""
     weights: list[Tensor] = []
-    with ExitStack() as undo:
+    with unfused(backbone), ExitStack() as undo:
         for layer in (block.attn for block in backbone.blocks):
-            undo.callback(setattr, layer, "fused_attn", layer.fused_attn)
-            layer.fused_attn = False
             hook = layer.attn_drop.register_forward_hook(lambda _, __, out: weights.append(out))
             undo.callback(hook.remove)
         yield weights

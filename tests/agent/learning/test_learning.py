@@ -174,3 +174,16 @@ def test_no_step_reads_a_value_back_from_the_device(cases, options):
         train(network, cases, settings, range(1, 2), PLAIN, note)
     assert len(counts) > 3
     assert counts[0] == counts[-1] < reads.count
+
+
+def test_either_attention_kernel_gives_the_same_features_and_the_choice_is_undone(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    network, images, fused = first_network(study("test_vit")), torch.rand(2, 1, 64, 64), []
+    layer = network.backbone.blocks[0].attn
+    layer.register_forward_hook(lambda *_: fused.append(layer.fused_attn))
+    with Hardware(PLAIN.device, torch.bfloat16).inference():
+        rough = network.image_features(images)
+    with PLAIN.inference():
+        exact = network.image_features(images)
+    assert fused == [False, True]
+    assert (rough - exact).norm() < 0.03 * exact.norm()
