@@ -18,7 +18,8 @@ from peerward_agent.store.audit import AuditTrail
 from peerward_agent.upkeep.backup import LABEL, back_up
 from peerward_agent.upkeep.restore import restore
 from peerward_protocol.errors import InputError
-from tests.sites import Site, Sites, eventually, peerward, study_file
+from tests.in_process import at, command, json_at
+from tests.sites import Site, Sites, eventually, study_file
 
 
 @pytest.fixture(scope="module")
@@ -27,29 +28,29 @@ def moved(tmp_path_factory, tables):
     with Sites(folder := tmp_path_factory.mktemp("backup")) as sites:
         a = sites.first("a")
         b = sites.joined(a, "b")
-        b("pacs", "add", "main", "dicom://PACS@127.0.0.1:1")
+        at(b, "pacs", "add", "main", "dicom://PACS@127.0.0.1:1")
         file = study_file(folder, rounds=8, data={"split": [0.7, 0.1, 0.2]})
-        a("study", "propose", file, "--data", tables[0])
-        b("study", "approve", "tiny", "--data", tables[1], "--yes", "--ethics", "EK 27/001")
+        at(a, "study", "propose", file, "--data", tables[0])
+        at(b, "study", "approve", "tiny", "--data", tables[1], "--yes", "--ethics", "EK 27/001")
         eventually(lambda: b.study()["rounds_done"])
         call(a.home, Pause(study="tiny", paused=True))
         back_up(b.home, folder / "b.zip", True, silent)
-        saved = b("backup", "--out", folder / "small.zip", "--no-images").stdout
+        saved = at(b, "backup", "--out", folder / "small.zip", "--no-images").stdout
         b.stop()
         b.start()  # so that the next entry, which the backup lacks, is signed for at once
         call(b.home, Pause(study="tiny", paused=True))
-        eventually(lambda: b.json("audit", "verify")["confirmed"].get("a", 0) > _end_of(folder))
+        eventually(lambda: json_at(b, "audit", "verify")["confirmed"].get("a", 0) > _end_of(folder))
         b.stop()
         shutil.rmtree(b.home)
 
         new = sites.new("b elsewhere")
-        steps = new.json("restore", folder / "b.zip")["next"]
+        steps = json_at(new, "restore", folder / "b.zip")["next"]
         new.start()
         state = new.study()["state"]
         for site in a, new:
-            site("study", "resume", "tiny")
+            at(site, "study", "resume", "tiny")
         eventually(lambda: a.study()["state"] == new.study()["state"] == "done")
-        found = new.json("audit", "verify")
+        found = json_at(new, "audit", "verify")
         new.stop()
         yield SimpleNamespace(
             a=a, b=new, folder=folder, saved=saved, steps=steps, state=state, found=found
@@ -67,10 +68,10 @@ def test_a_restored_site_waits_for_its_operator_and_then_trains_on(moved):
     a, b = moved.a, moved.b
     assert moved.state == "paused"
     assert any("study resume" in step for step in moved.steps)
-    study = b.json("status")["studies"][0]
+    study = json_at(b, "status")["studies"][0]
     assert study["model_id"] == a.study()["model_id"]
     assert set(a.show("tiny")["history"][-1]["loss"]) == {"a", "b"}, "b trained the last round"
-    assert [pacs["name"] for pacs in b.json("pacs", "list")] == ["main"]
+    assert [pacs["name"] for pacs in json_at(b, "pacs", "list")] == ["main"]
     assert list(b.home.glob("cache/splits-*.json")), "or a test patient could go to training"
 
 
@@ -78,10 +79,10 @@ def test_the_trail_passes_and_names_the_restore_and_what_it_lost(moved):
     found, number = moved.found, _end_of(moved.folder) + 1
     assert found["intact"]
     assert found["confirmed"]["a"] > number
-    said = moved.b("audit", "verify").stdout
+    said = at(moved.b, "audit", "verify").stdout
     assert f"Entry {number} says that the site was restored" in said
     assert "that end is lost" in said
-    assert "was restored from a backup of 20" in moved.b("audit", "show").stdout
+    assert "was restored from a backup of 20" in at(moved.b, "audit", "show").stdout
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_a_restore_hides_no_rewrite(moved, tmp_path, old, new, status, said):
             entry = entry.replace(old, new)
             previous = hashlib.sha256((previous + entry).encode()).hexdigest()
             db.execute("REPLACE INTO audit VALUES (?, ?, ?)", (number, entry, previous))
-    assert said in site("audit", "verify", status=status).stdout
+    assert said in at(site, "audit", "verify", status=status).stdout
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
@@ -133,6 +134,13 @@ def test_a_backup_is_of_one_moment_though_files_go_while_it_is_written(moved, tm
     assert blobs
     assert {path.name: path.read_bytes() for path in cases.with_name("blobs").iterdir()} == blobs
     assert (Cases.load(cases).pixels([0, 7])[0] == pixels).all()
+
+
+def test_a_home_that_was_moved_by_hand_is_backed_up_with_its_images(moved, tmp_path):
+    restore(moved.folder / "b.zip", tmp_path / "first", silent)
+    back_up((tmp_path / "first").rename(tmp_path / "second"), tmp_path / "b.zip", True, silent)
+    with zipfile.ZipFile(tmp_path / "b.zip") as archive:
+        assert any(name.endswith("/pixels.u8") for name in archive.namelist())
 
 
 def test_a_backup_from_windows_finds_its_images_and_its_pacs_here(moved, tmp_path):
@@ -204,8 +212,8 @@ def test_a_damaged_backup_restores_nothing(moved, tmp_path):
 
 def test_neither_command_overwrites_anything(moved):
     a, file = moved.a, moved.folder / "b.zip"
-    assert "holds a site" in a("restore", file, status=2).stderr
+    assert "holds a site" in at(a, "restore", file, status=2).stderr
     assert a.status()["name"] == "a"
-    assert "exists already" in a("backup", "--out", file, status=2).stderr
-    assert "lost with it" in a("backup", "--out", a.home, status=2).stderr
-    assert "other files" in peerward("restore", file, "--home", file.parent, status=2).stderr
+    assert "exists already" in at(a, "backup", "--out", file, status=2).stderr
+    assert "lost with it" in at(a, "backup", "--out", a.home, status=2).stderr
+    assert "other files" in command("restore", file, "--home", file.parent, status=2).stderr

@@ -76,8 +76,8 @@ def _hold_still(
             held.hardlink_to(path)
         else:
             shutil.copyfile(path, held)
-        if path.match(CASES):
-            pixel_files |= {case.pixel_file for case in Cases.load(held)}
+        if path.match(CASES):  # read in place, where they find their pixels in a moved home too
+            pixel_files |= {case.pixel_file for case in Cases.load(path)}
     for pixels in filter(Path.exists, map(Path, sorted(pixel_files))):
         index, folder = pixels.with_name("index.sqlite"), f"cache/{pixels.parent.name}"
         if index.exists():

@@ -2,12 +2,11 @@
 
 import json
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from peerward_agent import data_sets
 from peerward_agent.imaging.cases import Cases
-from peerward_agent.imaging.disk import IN_PACS, FileRef, in_pacs
+from peerward_agent.imaging.disk import in_pacs
 from peerward_agent.imaging.pacs.archive import list_archives
 from peerward_agent.network.interfaces import obstacle_to_listening
 from peerward_agent.places import DATABASE, pacs_folder
@@ -22,37 +21,20 @@ from peerward_protocol.values import StudyId
 
 def resettle(draft: Path, home: Path, made: str) -> list[str]:
     """`draft` is about to become `home`. Gives what the operator has yet to do."""
-    originals_gone = _move_cases(draft, home)
+    originals_gone = _sort_cases(draft)
     _move_data_sets(draft / data_sets.FILE, home)
     with closing(Database(draft / DATABASE)) as db:
         return _pause_studies(db, made, draft, originals_gone) + _about_this_machine(db, draft)
 
 
-def _move_cases(draft: Path, home: Path) -> set[StudyId]:
-    """Point them at their new home. Gives the studies whose originals are not on this machine."""
-
-    def file_here(file: FileRef) -> FileRef:
-        return file._replace(path=IN_PACS + _pacs_here(file.path, home)) if in_pacs(file) else file
-
+def _sort_cases(draft: Path) -> set[StudyId]:
+    """Drop those whose pixels did not come. Gives the studies whose originals are elsewhere."""
     originals_gone = set()
     for path in draft.glob(CASES):
         cases = Cases.load(path)
-        # Read as a Windows path, since those take both kinds of separator.
-        pixels = {
-            old: Path("cache", *PureWindowsPath(old).parts[-2:])
-            for old in {case.pixel_file for case in cases}
-        }
-        if not all((draft / file).exists() for file in pixels.values()):
+        if not all(Path(file).is_relative_to(draft) for file in {c.pixel_file for c in cases}):
             path.unlink()
-            continue
-        moved = (
-            replace(
-                c, pixel_file=str(home / pixels[c.pixel_file]), files=(*map(file_here, c.files),)
-            )
-            for c in cases
-        )
-        path.write_bytes(Cases(moved, cases.classes, cases.image_size).to_bytes())
-        if not all(in_pacs(c.files[0]) or Path(c.files[0].path).exists() for c in cases[:1]):
+        elif not all(in_pacs(c.files[0]) or Path(c.files[0].path).exists() for c in cases[:1]):
             originals_gone.add(path.parent.name)
     return originals_gone
 
@@ -61,12 +43,9 @@ def _move_data_sets(path: Path, home: Path) -> None:
     if path.exists():
         sources = json.loads(path.read_bytes())
         for source in sources.values():
-            source["pacs"] = source.get("pacs") and _pacs_here(source["pacs"], home)
+            if old := source.get("pacs"):  # a Windows path takes both kinds of separator
+                source["pacs"] = str(pacs_folder(home) / PureWindowsPath(old).name)
         path.write_text(json.dumps(sources, indent=2), encoding="utf-8")
-
-
-def _pacs_here(old: str, home: Path) -> str:
-    return str(pacs_folder(home) / PureWindowsPath(old).name)
 
 
 def _pause_studies(db: Database, made: str, draft: Path, originals_gone: set[StudyId]) -> list[str]:
