@@ -3,17 +3,15 @@
 import io
 import os
 import shlex
-import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import openpyxl
-import pytest
 
-from peerward_agent.cli.main import main
 from peerward_agent.imaging import scanners, synthetic
+from tests import in_process
 from tests.docs.pages import PAGES
 from tests.docs.unrun import excuse
 
@@ -30,7 +28,7 @@ class Desk:
     """`printed` is shared by all desks, and has the output of each command that was run."""
 
     def __init__(self, site, printed):
-        self.site, self.printed, self.placeholders = site, printed, {}
+        self.site, self.printed, self.placeholders, self.rows = site, printed, {}, []
         self.folder = site.home.with_name(f"desk of {site.name}")
         self.folder.mkdir()
 
@@ -58,27 +56,17 @@ class Desk:
             assert self.site.status(), f"{page}: `{command}` failed"
             return ""
         environment = {"PEERWARD_HOME": str(self.site.home), "XDG_DATA_HOME": str(self.folder)}
-        with (
-            chdir(self.folder),
-            mock.patch.dict(os.environ, environment),
-            mock.patch.multiple(sys, argv=[program, *words], stdin=Terminal("y\n")),
-            mock.patch("signal.signal"),
-            redirect_stdout(io.StringIO()) as out,
-            redirect_stderr(io.StringIO()) as err,
-            pytest.raises(SystemExit) as ended,
-        ):
-            main()
-        assert not ended.value.code, f"{page}: `{command}` failed:\n{err.getvalue()}"
+        with chdir(self.folder), mock.patch.dict(os.environ, environment):
+            out = in_process.command(*words, stdin=Terminal("y\n")).stdout
         if target:
-            (self.folder / target).write_text(out.getvalue(), "utf-8")
-        return out.getvalue()
+            (self.folder / target).write_text(out, "utf-8")
+        return out
 
     def write_export(self, scanner):
         """A scanner's DICOM with no file endings, and a spreadsheet of accession numbers."""
         rng, book = np.random.default_rng(scanner), openpyxl.Workbook()
         book.active.append(["Accession Number", "Patient ID", "Diagnosis"])
         (self.folder / "export/DICOM").mkdir(parents=True)
-        self.rows = []
         for number in range(PATIENTS):
             label, drawn = list(CLASSES.items())[number % len(CLASSES)]
             patient, path = f"{12345 + number:07}", Path(f"export/DICOM/IM{number + 1:04}")

@@ -73,8 +73,7 @@ def start_a_study(north, south, west):
     study["model"].update(tiny["model"])
     study["training"].update(tiny["training"])
     study["head"]["reads"] = "last"
-    for desk in north, south:
-        (desk.folder / "study.toml").write_text(tomlkit.dumps(study), "utf-8")
+    (north.folder / "study.toml").write_text(tomlkit.dumps(study), "utf-8")
     north.follow("README.md", "study propose")
 
     south.site.study()

@@ -12,6 +12,7 @@ import pytest
 
 from peerward_agent.upkeep.launchers import name_for
 from peerward_agent.upkeep.service import install_service
+from tests.in_process import at, command
 from tests.sites import COMMAND, ROOT, eventually, peerward
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="systemd is for Linux")
@@ -40,7 +41,7 @@ def calls(tmp_path, monkeypatch):
 @pytest.fixture
 def site(sites):
     site = sites.new(AWKWARD)
-    site("init", "--name", "north", "--listen", "127.0.0.1:0")
+    at(site, "init", "--name", "north", "--listen", "127.0.0.1:0")
     return site
 
 
@@ -58,19 +59,19 @@ def test_the_service_runs_the_site_where_its_commands_find_it(calls, site, tmp_p
     with subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE) as installing:
         eventually(lambda: any("restart" in call for call in calls()))
         (unit,) = (tmp_path / "config/systemd/user").iterdir()
-        command = shlex.split(value(unit, "ExecStart").replace("%%", "%").replace("$$", "$"))
+        started = shlex.split(value(unit, "ExecStart").replace("%%", "%").replace("$$", "$"))
         with site.log.open("wb") as log:
-            site.process = subprocess.Popen(command, stderr=log)
+            site.process = subprocess.Popen(started, stderr=log)
         assert json.load(installing.stdout) == {"unit": str(unit), "from_boot": False}
     assert site.status()["running"]
     assert f"systemctl --user enable {unit.name}" in calls()
     assert value(unit, "NoNewPrivileges") == "yes"
-    assert "sudo loginctl enable-linger" in site("service", "install", "--no-discovery").stdout
+    assert "sudo loginctl enable-linger" in at(site, "service", "install", "--no-discovery").stdout
 
-    site("service", "remove")
+    at(site, "service", "remove")
     assert f"systemctl --user disable --now {unit.name}" in calls()
     assert not unit.exists()
-    assert "has no service" in site("service", "remove", status=2).stderr
+    assert "has no service" in at(site, "service", "remove", status=2).stderr
 
 
 def test_systemd_finds_nothing_wrong_with_the_units(calls, site, tmp_path):
@@ -87,11 +88,11 @@ def test_systemd_finds_nothing_wrong_with_the_units(calls, site, tmp_path):
 
 
 def test_without_a_site_or_a_systemd_nothing_is_installed(calls, site, tmp_path):
-    assert "no site" in peerward("service", "install", status=2).stderr
+    assert "no site" in command("service", "install", status=2).stderr
     (tmp_path / "fail" / "systemctl").touch()
-    assert "No bus" in site("service", "install", "--no-discovery", status=1).stderr
+    assert "No bus" in at(site, "service", "install", "--no-discovery", status=1).stderr
     (tmp_path / "bin" / "systemctl").unlink()
-    assert "no systemd" in site("service", "install", "--no-discovery", status=1).stderr
+    assert "no systemd" in at(site, "service", "install", "--no-discovery", status=1).stderr
     assert not (tmp_path / "config").exists()
 
 
@@ -102,11 +103,11 @@ def test_each_site_has_a_service_of_its_own(calls, tmp_path):
 
 def test_the_menu_entry_is_valid_and_has_its_icon(calls, tmp_path):
     home = "--home", tmp_path / AWKWARD
-    entry = Path(json.loads(peerward("menu", "install", "--json", *home).stdout)["entry"])
+    entry = Path(json.loads(command("menu", "install", "--json", *home).stdout)["entry"])
     assert Path(value(entry, "Icon")).read_text() == (ROOT / "packaging/peerward.svg").read_text()
     for file in entry, ROOT / "packaging/peerward.desktop":
         assert subprocess.check_output([tool("desktop-file-validate"), file]) == b""
-    peerward("menu", "remove", *home)
+    command("menu", "remove", *home)
     assert not entry.exists()
 
 

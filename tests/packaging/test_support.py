@@ -9,7 +9,8 @@ import pytest
 from peerward_agent import logs
 from peerward_agent.imaging.pacs.archive import Archive, add_archive
 from peerward_agent.store.database import Database
-from tests.sites import eventually, peerward, study_file
+from tests.in_process import at, command, json_at
+from tests.sites import eventually, study_file
 
 log = logging.getLogger("peerward")
 
@@ -25,17 +26,17 @@ def test_a_bundle_holds_no_patient_no_file_name_and_no_secret(sites, tables, tmp
     south = sites.joined(north, "south")
     url, secret = "https://127.0.0.1:1/planted-token/dicom-web", "planted-pacs-password"
     add_archive(north.home, Archive(name="main", url=url, user="planted-user", secret=secret))
-    north("data", "exclude", "planted-patient-4711")
-    north("study", "propose", study_file(tmp_path), "--data", tables[0])
+    at(north, "data", "exclude", "planted-patient-4711")
+    at(north, "study", "propose", study_file(tmp_path), "--data", tables[0])
     # A fault whose message quotes a patient's folder, which reaches the status and the log.
     (cases,) = north.home.glob("studies/*/cases")
     saved = json.loads(cases.read_bytes()) | {"pixel_files": ["/export/planted-Doe^Jane/1.dcm"]}
     cases.write_text(json.dumps(saved))
-    south("study", "approve", "tiny", "--data", tables[1], "--yes")
+    at(south, "study", "approve", "tiny", "--data", tables[1], "--yes")
     eventually(lambda: "planted-Doe" in (north.study()["detail"] or ""))
     assert "planted-Doe" in (north.home / "logs" / "site.log").read_text()
 
-    found = contents(north.json("support", "--out", tmp_path)["out"])
+    found = contents(json_at(north, "support", "--out", tmp_path)["out"])
     text = "".join(found.values())
     control = json.loads((north.home / "control.json").read_text())["secret"]
     with closing(Database(north.home / "site.db")) as db:
@@ -55,7 +56,7 @@ def test_a_bundle_holds_no_patient_no_file_name_and_no_secret(sites, tables, tmp
 
 def test_a_broken_site_still_gives_a_bundle(tmp_path):
     (tmp_path / "site.db").write_bytes(b"not a database" * 100)
-    peerward("support", "--home", tmp_path, "--out", tmp_path / "bundle.zip")
+    command("support", "--home", tmp_path, "--out", tmp_path / "bundle.zip")
     found = contents(tmp_path / "bundle.zip")
     assert "DatabaseError" in found["status.json"]
     assert json.loads(found["versions.json"])["protocol"] == 1
