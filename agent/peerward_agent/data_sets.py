@@ -1,10 +1,11 @@
 """The data that the operator has described in the window, by name."""
 
 import json
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from peerward_agent.files import replacing
+from peerward_agent.places import pacs_folder
 from peerward_protocol.errors import PeerwardError
 
 DataSets = dict[str, dict[str, Any]]
@@ -22,6 +23,9 @@ def read_data_sets(home: Path) -> DataSets:
         raise PeerwardError(
             f"{home / FILE} is damaged. Delete it, and add the data again."
         ) from error
+    for source in found.values():
+        if source.get("pacs"):  # the home may have moved since, even from another system
+            source["pacs"] = str(pacs_folder(home) / PureWindowsPath(source["pacs"]).name)
     return found
 
 
