@@ -12,6 +12,7 @@ import pytest
 
 from peerward_agent.control.client import call
 from peerward_agent.control.requests import Pause
+from peerward_agent.data_sets import read_data_sets, write_data_sets
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.progress import silent
 from peerward_agent.store.audit import AuditTrail
@@ -29,6 +30,7 @@ def moved(tmp_path_factory, tables):
         a = sites.first("a")
         b = sites.joined(a, "b")
         at(b, "pacs", "add", "main", "dicom://PACS@127.0.0.1:1")
+        write_data_sets(b.home, {"ward": {"path": "a.csv", "pacs": str(b.home / "pacs/main.json")}})
         file = study_file(folder, rounds=8, data={"split": [0.7, 0.1, 0.2]})
         at(a, "study", "propose", file, "--data", tables[0])
         at(b, "study", "approve", "tiny", "--data", tables[1], "--yes", "--ethics", "EK 27/001")
@@ -72,6 +74,7 @@ def test_a_restored_site_waits_for_its_operator_and_then_trains_on(moved):
     assert study["model_id"] == a.study()["model_id"]
     assert set(a.show("tiny")["history"][-1]["loss"]) == {"a", "b"}, "b trained the last round"
     assert [pacs["name"] for pacs in json_at(b, "pacs", "list")] == ["main"]
+    assert read_data_sets(b.home)["ward"]["pacs"] == str(b.home / "pacs/main.json")
     assert list(b.home.glob("cache/splits-*.json")), "or a test patient could go to training"
 
 

@@ -1,15 +1,13 @@
-"""Fits an unpacked backup to its new folder, its new machine and the time that has passed."""
+"""Fits an unpacked backup to its new machine, and to the time that has passed."""
 
-import json
 from contextlib import closing
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from peerward_agent import data_sets
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.disk import in_pacs
 from peerward_agent.imaging.pacs.archive import list_archives
 from peerward_agent.network.interfaces import obstacle_to_listening
-from peerward_agent.places import DATABASE, pacs_folder
+from peerward_agent.places import DATABASE
 from peerward_agent.store.audit import RESTORED
 from peerward_agent.store.database import Database
 from peerward_agent.upkeep.backup import CASES
@@ -19,10 +17,9 @@ from peerward_protocol.records import read_stored
 from peerward_protocol.values import StudyId
 
 
-def resettle(draft: Path, home: Path, made: str) -> list[str]:
-    """`draft` is about to become `home`. Gives what the operator has yet to do."""
+def resettle(draft: Path, made: str) -> list[str]:
+    """`draft` is about to become the home. Gives what the operator has yet to do."""
     originals_gone = _sort_cases(draft)
-    _move_data_sets(draft / data_sets.FILE, home)
     with closing(Database(draft / DATABASE)) as db:
         return _pause_studies(db, made, draft, originals_gone) + _about_this_machine(db, draft)
 
@@ -37,15 +34,6 @@ def _sort_cases(draft: Path) -> set[StudyId]:
         elif not all(in_pacs(c.files[0]) or Path(c.files[0].path).exists() for c in cases[:1]):
             originals_gone.add(path.parent.name)
     return originals_gone
-
-
-def _move_data_sets(path: Path, home: Path) -> None:
-    if path.exists():
-        sources = json.loads(path.read_bytes())
-        for source in sources.values():
-            if old := source.get("pacs"):  # a Windows path takes both kinds of separator
-                source["pacs"] = str(pacs_folder(home) / PureWindowsPath(old).name)
-        path.write_text(json.dumps(sources, indent=2), encoding="utf-8")
 
 
 def _pause_studies(db: Database, made: str, draft: Path, originals_gone: set[StudyId]) -> list[str]:

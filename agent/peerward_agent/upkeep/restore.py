@@ -73,7 +73,7 @@ def _restore(archive: zipfile.ZipFile, label: Label, home: Path, progress: Progr
         _unpack(archive, draft, progress)
         if not has_site(draft):
             raise KeyError(DATABASE)
-        steps = resettle(draft, home, label.made)
+        steps = resettle(draft, label.made)
         for path in filter(Path.is_file, draft.rglob("*")):
             flush(path)
         for part in _PARTS:
