@@ -48,6 +48,7 @@ def simulate(
     from peerward_agent.cli.live import live_display
     from peerward_agent.harness import simulation
     from peerward_agent.harness.partition import Partition
+    from peerward_agent.harness.task import Simulation
     from peerward_agent.study_file import read_study_file
 
     paths = [data] if data else site or []
@@ -55,7 +56,7 @@ def simulate(
         raise InputError(
             f"Give --site DATA for each of 2 to {MAX_SITES} sites, or else --data DATA --sites N."
         )
-    job = simulation.Simulation(
+    job = Simulation(
         settings=read_study_file(file),
         sources=[data_source(path, images, columns, labels, pacs, home) for path in paths],
         partition=Partition.parse(sites, split or "iid") if data else None,

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from peerward_agent.harness.simulation import Simulation
+from peerward_agent.harness.task import Simulation
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.progress import Progress, silent

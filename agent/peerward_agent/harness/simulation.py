@@ -1,52 +1,27 @@
 """A whole study on one machine, scored, and set against training alone and pooled."""
 
-import importlib
 import json
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from peerward_agent.control import requests
 from peerward_agent.harness.federation import LocalSite, at_once, federation, share_time
-from peerward_agent.harness.outcome import DEALT_OUT, POOLED, TEST_DATA, Exclusions, Outcome, alone
-from peerward_agent.harness.partition import Partition
+from peerward_agent.harness.outcome import DEALT_OUT, TEST_DATA, Exclusions, Outcome
+from peerward_agent.harness.scoring import held_out, import_meanwhile, predict_all
+from peerward_agent.harness.summary import summarise
+from peerward_agent.harness.task import Display, Simulation
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.source import DataSource
-from peerward_agent.jobs.model_file import read_model
 from peerward_agent.jobs.prepare import prepare_cases
 from peerward_agent.jobs.requests import PrepareCases
-from peerward_agent.progress import Progress
-from peerward_agent.report.comparison import FEDERATED
-from peerward_agent.report.predictions import Predictions
 from peerward_agent.store.home import cases_file
-from peerward_protocol.errors import InputError, PeerwardError
-from peerward_protocol.settings import StudySettings
+from peerward_protocol.errors import PeerwardError
 
 POLL = 0.25
-
-
-class Display(Protocol):
-    def progress(self, step: str, done: int, total: int) -> None: ...
-    def say(self, text: str) -> None: ...
-    def show_sites(self, studies: dict[str, dict[str, Any]]) -> None:
-        """Each site's view of the study, as in `status`."""
-
-
-@dataclass(frozen=True)
-class Simulation:
-    settings: StudySettings
-    sources: Sequence[DataSource]
-    """One for each site, or just one that `partition` deals out."""
-    out: Path
-    partition: Partition | None = None
-    test: DataSource | None = None
-    compare: bool = False
 
 
 def simulate(job: Simulation, display: Display) -> dict[str, Any]:
@@ -61,8 +36,8 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
             study, test = _start(job, sites, sources, scratch, display, excluded)
             own = {site.name: Cases.load(cases_file(site.home, study)) for site in sites}
             share_time(sites, [len(cases.part("train")) for cases in own.values()])
-            test = _held_out(job, test, list(own.values()), display)
-            _import_meanwhile(scoring=bool(test))
+            test = held_out(job, test, list(own.values()), display)
+            import_meanwhile(scoring=bool(test))
             statuses = _follow(sites, display)
             shown = [site.ask(requests.Show(study=study)) for site in sites]
             export = requests.Export(study=study, out=model.absolute(), recalibrate=False)
@@ -73,10 +48,10 @@ def simulate(job: Simulation, display: Display) -> dict[str, Any]:
             scoring = scoring if reused or job.settings.privacy.private else []
             at_once([partial(sites[0].ask, export), *scoring])
             audits = [site.ask(requests.ShowPrivacy(study=study))["study"] for site in sites]
-        models = _predict(job, model, test, own, display.progress) if test else {}
+        models = predict_all(job, model, test, own, display.progress) if test else {}
     from peerward_agent.report.page import write_report
 
-    results = _summarise(statuses, shown, own)
+    results = summarise(statuses, shown, own)
     for site, audit in zip(results["sites"], audits, strict=True):
         site |= {"epsilon_spent": audit["spent"], "membership_audit": audit["audit"]}
     outcome = Outcome(job.settings, results, own, excluded, models, bool(job.test), job.compare)
@@ -147,38 +122,6 @@ def _start(
     return study, test
 
 
-def _held_out(job: Simulation, test: Cases | None, own: list[Cases], display: Display) -> Cases:
-    """The given test data, or else the sites' test patients; never an image that was trained on."""
-    pooled = Cases.join(own)
-    cases = pooled.part("test") if test is None else test
-    seen = {case.id for case in pooled.part("train")}
-    unseen = cases.select(index for index, case in enumerate(cases) if case.id not in seen)
-    if len(unseen) < len(cases):
-        display.say(f"Not scored, as a site trains on them: {len(cases) - len(unseen):,} images.")
-    if shared := {c.patient for c in unseen} & {c.patient for c in pooled.part("train")}:
-        display.say(
-            f"Patient ids in both the test and the training data: {len(shared):,}. If they are the"
-            " same people, the scores will be too high."
-        )
-    if not unseen and (job.compare or job.test):
-        raise InputError(
-            "There is nothing to score on. Give --test images that no site trains on, or give"
-            " the study's split a test share."
-        )
-    return unseen
-
-
-def _import_meanwhile(scoring: bool) -> None:
-    """Seconds of imports, fitted into the moments when a core waits for the slowest site."""
-
-    def load() -> None:
-        if scoring:
-            importlib.import_module("peerward_agent.jobs.predict")
-        importlib.import_module("peerward_agent.report.page")
-
-    threading.Thread(target=load).start()
-
-
 def _follow(sites: list[LocalSite], display: Display) -> list[dict[str, Any]]:
     while True:
         statuses = [site.ask(requests.Status()) for site in sites]
@@ -190,63 +133,3 @@ def _follow(sites: list[LocalSite], display: Display) -> list[dict[str, Any]]:
         if all(study["state"] == "done" for study in studies.values()):
             return statuses
         time.sleep(POLL * max(1, len(sites) / 3))
-
-
-def _summarise(
-    statuses: list[dict[str, Any]], shown: list[dict[str, Any]], own: dict[str, Cases]
-) -> dict[str, Any]:
-    rounds: dict[int, list[dict[str, Any]]] = {}
-    for entry in (entry for study in shown for entry in study["history"]):
-        rounds.setdefault(entry["round"], []).append(entry)
-    return {
-        "study": shown[0]["name"],
-        "dense_bytes": shown[0]["dense_bytes"],
-        "sites": [
-            {
-                "name": status["name"],
-                "rounds_done": study["rounds_done"],
-                "model_id": study["model_id"],
-                "train_images": len(own[status["name"]].part("train")),
-                "uploads": sum(entry["update_bytes"] is not None for entry in study["history"]),
-                "bytes_sent": status["bytes_sent"],
-                "bytes_received": status["bytes_received"],
-            }
-            for status, study in zip(statuses, shown, strict=True)
-        ],
-        "rounds": [
-            {
-                "round": number,
-                **{
-                    key: max(entry[key] or 0 for entry in entries)
-                    for key in ("seconds", "train_seconds", "update_bytes")
-                },
-                "loss": dict(sorted(entries[0]["loss"].items())),
-                "validation": dict(sorted(entries[0]["validation"].items())),
-            }
-            for number, entries in sorted(rounds.items())
-        ],
-    }
-
-
-def _predict(
-    job: Simulation, model: Path, test: Cases, own: dict[str, Cases], progress: Progress
-) -> dict[str, Predictions]:
-    """A model whose training diverged is left out."""
-    from peerward_agent.jobs.predict import NoAnswerError, open_network, predict
-    from peerward_agent.jobs.train import train_apart
-    from peerward_agent.learning.trainer import DivergedError
-
-    multi_label = job.settings.multi_label
-    models = {FEDERATED: predict(open_network(read_model(model)), test, multi_label, progress)}
-
-    def apart(name: str, step: str, cases: Cases) -> None:
-        with suppress(DivergedError, NoAnswerError):
-            training = cases.part("train")
-            network = train_apart(job.settings, training, lambda _, *at: progress(step, *at))
-            models[name] = predict(network, test, multi_label, progress)
-
-    if job.compare:
-        apart(POOLED, "Training on all data pooled", Cases.join(list(own.values())))
-        for name, cases in own.items():
-            apart(alone(name), f"Training {name} alone", cases)
-    return models

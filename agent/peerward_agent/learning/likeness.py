@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+from torchvision.transforms.functional import center_crop, resize
 
 from peerward_agent.imaging.cases import Case, Cases
 
@@ -60,10 +61,10 @@ def distances(usual: Tensor, cases: Cases) -> NDArray[np.float32]:
 def _traits(cases: Cases, index: int) -> Tensor:
     """None depends on brightness or contrast. A volume's are the mean of its slices'."""
     images = torch.from_numpy(cases.pixels([index])[0])[:, None].float()
-    fine = functional.interpolate(images, _SIDE, mode="bilinear", antialias=True)
+    fine = resize(images, [_SIDE, _SIDE], antialias=True)
     fine = (fine - fine.mean((2, 3), keepdim=True)) / (fine.std((2, 3), keepdim=True) + 1)
     # The border is left out: it holds collimation, markers and the couch.
-    middle = functional.pad(fine, [-_SIDE // 8] * 4)
+    middle = center_crop(fine, [_SIDE * 3 // 4])
     strength, sparseness, _ = _edges(middle)
     _, _, direction = _edges(functional.avg_pool2d(middle, 2))
     _, coarse_sparseness, coarse_direction = _edges(functional.avg_pool2d(middle, 4))
