@@ -106,6 +106,8 @@ def test_commands_that_are_not_run_are_well_formed(page):
         words = shlex.split(re.sub(r"'\[\w+' '\.\.\.\]'", "", command))
         for extras in re.findall(r"(?:\.|peerward)\[([\w,]+)\]", command):
             assert set(extras.split(",")) <= set(project["optional-dependencies"]), command
+        if words[0] == "torchrun":
+            words = ["peerward", *words[words.index("peerward_agent") + 1 :]]
         if words[0] == "peerward":
             name, rest = named(words[1:])
             assert name not in GROUPS, command

@@ -14,6 +14,7 @@ UNRUN = {
     r"python packaging/offline_bundle\.py .*": "it downloads gigabytes; see test_install.py",
     r"peerward demo": "it trains a real network at three sites; .ci/installed.py runs it",
     r"peerward simulate .* --sites 19 .*": "each of 19 sites would load PyTorch",
+    r"torchrun .* -m peerward_agent run": "it needs GPUs; test_torchrun.py runs it without",
     r"peerward gui": _WINDOW,
     r"peerward service (install|remove)": "it would change this account's systemd",
     r"(openssl req|cp packaging/stunnel-\w+\.conf|stunnel) .*/etc/stunnel/.*": _STUNNEL,
