@@ -107,7 +107,7 @@ class Tour:
     def peers(self):
         with self.step("peers"):
             self.open("peers", lambda page: page.table.rows)
-        idle(1200)  # a speed takes two polls
+            idle(1200)  # a speed takes two polls
         self.watch("peers")
 
     def studies(self):

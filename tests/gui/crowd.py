@@ -18,6 +18,7 @@ from peerward_agent.daemon.lifetime import as_site
 from peerward_agent.daemon.serve import RunOptions, serve
 from peerward_agent.jobs.score_requests import TEST
 from peerward_agent.report.predictions import Predictions, decide
+from peerward_agent.startup import collect_garbage_seldom
 from peerward_agent.store.config import Config
 from peerward_agent.store.home import create_home
 from peerward_protocol import events
@@ -133,6 +134,7 @@ async def run(agent, sites, rounds):
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()  # as the command does
     create_home(home := Path(sys.argv[1]), Config(name="Harbour Clinic", listen=None))
     with try_lock(home):
         as_site(home, lambda agent: run(agent, *map(int, sys.argv[2:])))

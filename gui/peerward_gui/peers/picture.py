@@ -72,7 +72,8 @@ class NetworkPicture(QWidget):
             painter.drawPixmap(0, 0, self._still)
             for key, place in self._places().items():
                 link, peer = QLineF(middle, place), self._peers[key]
-                start = link.pointAt(_OWN_RADIUS / link.length())
+                clear = _OWN_RADIUS + 26 * (link.dy() > abs(link.dx()))  # its caption is below it
+                start = link.pointAt(clear / link.length())
                 end = link.pointAt(1 - self._radius / link.length())
                 _flow(painter, QLineF(start, end), peer.sending, _dot(colours.accent, ratio))
                 _flow(painter, QLineF(end, start), peer.receiving, _dot(colours.good, ratio))
