@@ -42,7 +42,7 @@ async def estimate_time(agent: Agent, request: requests.EstimateTime, progress: 
 
 async def beside_training(agent: Agent, job: Job[Result], progress: Progress) -> Result:
     """For a job without torch, in a worker of its own: it neither awaits nor delays a round."""
-    with closing(Worker(agent.worker.threads)) as worker:
+    with closing(Worker(1)) as worker:
         return await worker.run(job, progress)
 
 
