@@ -79,6 +79,7 @@ class Participation:
         self._ledger = sync.ledger
         self._emit = emit
         self._relaying: dict[BlobId, float] = {}
+        self._dropped = range(0)
         self._idle_at: tuple[int, int] | None = None
         """The digests of its records when the study was last found to need nothing more."""
         self.transfer.tick(now, [])
@@ -143,10 +144,9 @@ class Participation:
                     break
             self.rounds.advance()
             if self.rounds.position != position:
-                keep = frozenset(self._published())
-                self.transfer.keep_only(keep)
-                self._emit(Prune(self.study.id, keep))
+                self._prune(frozenset(self._published()))
             elif self._ledger.digests[work(self.study.id)] == signed:
+                self._drop_overtaken()
                 break
         if self._relaying:
             for blob, wanted in self._published().items():
@@ -154,6 +154,21 @@ class Participation:
                     self.supply.has_blob(blob, wanted.size, wanted.holder)
         self.transfer.pursue(self.supply.wanted, self._peers())
         self._idle_at = self._digests() if self._idle else None
+
+    def _prune(self, keep: frozenset[BlobId]) -> None:
+        self.transfer.keep_only(keep)
+        self._emit(Prune(self.study.id, keep))
+
+    def _drop_overtaken(self) -> None:
+        """A site that keeps failing to catch up would fill its disk with each try's blobs."""
+        study, position = self.study, self.rounds.position
+        passed = range(position.round + 2, study.newest_round - KEPT_ROUNDS)
+        if not passed or passed == self._dropped or self.supply.mixing is not None:
+            return
+        if len(study.signers(study.newest_round - 1)) >= study.quorum:
+            self._dropped = passed
+            self.rounds.stop_training()
+            self._prune(frozenset(self._published(passed)) | self.supply.consulted)
 
     @property
     def _idle(self) -> bool:
@@ -169,7 +184,7 @@ class Participation:
         self.rounds.stop_training()
         self.attendance.forget_silences()
 
-    def _published(self) -> dict[BlobId, Wanted]:
+    def _published(self, but_for: range = range(0)) -> dict[BlobId, Wanted]:
         """The blobs that recent records name: all that is worth keeping, or passing on."""
         study, plan, position = self.study, self.study.plan, self.rounds.position
         dense = plan.layout.dense_bytes
@@ -178,7 +193,9 @@ class Participation:
             blobs[position.best.model] = Wanted(dense, self._me)
         # Masked deltas are large, and a site that is further behind fetches the model.
         kept = 1 if study.masked else KEPT_ROUNDS
-        numbers = range(position.round - kept, study.newest_round + 1)
+        numbers = [
+            n for n in range(position.round - kept, study.newest_round + 1) if n not in but_for
+        ]
         for number in study.tallies.keys() & numbers:
             offers = study.tallies[number].offers
             blobs |= {offer.body.footing.base: Wanted(dense, s) for s, offer in offers.items()}

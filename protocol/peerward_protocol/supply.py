@@ -19,6 +19,8 @@ RETRY_AFTER = 15.0
 class Supply:
     def __init__(self, study: Study, transfer: Transfer, emit: Emit) -> None:
         self.wanted: dict[BlobId, Wanted] = {}
+        self.consulted: set[BlobId] = set()
+        """What has been asked for since `begin`, held or not."""
         self.trouble: str | None = None
         self.mixing: Derivation | None = None
         self._study = study
@@ -30,10 +32,11 @@ class Supply:
 
     def begin(self, now: float) -> None:
         self._now = now
-        self.wanted = {}
+        self.wanted, self.consulted = {}, set()
 
     def has_blob(self, blob: BlobId, size: int, holder: SiteId) -> bool:
         """Of two sizes the larger counts, so that a false one cannot cut a true blob short."""
+        self.consulted.add(blob)
         if blob in self._held:
             return True
         if blob not in self.wanted or size > self.wanted[blob].size:
@@ -42,6 +45,7 @@ class Supply:
 
     def has_model(self, model: BlobId, derivation: Derivation, holder: SiteId) -> bool:
         """Rebuilt if it is one step from the bases held here, since deltas are far smaller."""
+        self.consulted.add(model)
         if model in self._held:
             return True
         updates, size = self._study.updates_of(derivation), self._study.plan.layout.dense_bytes

@@ -170,3 +170,18 @@ def test_a_cap_slows_what_a_site_fetches_and_no_chunk_comes_twice():
     net.until(lambda: first in net["b"].disk.blobs)
     assert net.now - began == pytest.approx(9 * 30, abs=5)
     assert sum(isinstance(m, messages.Chunk) and m.blob == first for *_, m in net.traffic) == 10
+
+
+def test_a_site_that_cannot_mix_does_not_fill_its_disk_while_the_others_go_on():
+    net = Simulation(3, rounds=80, compression="none")
+    net.run(rounds=2)
+    behind = net["c"]
+    behind.broken = True
+    behind.mix = lambda job: behind.handle(events.MixFailed(job.study, "No memory."))
+    net.run(rounds=60)
+    assert behind.rounds.position.round < 5
+    assert len(behind.disk.blobs) < 40
+    behind.broken = False
+    del behind.mix
+    net.finish()
+    assert len(net.model_ids()) == 1
