@@ -43,9 +43,7 @@ def spoil_deltas(deed):
 
     async def run(self, study, job, progress):
         ran, path = await honest(self, study, job, progress), job.folder / "delta"
-        sent = codecs.decode(job.plan.layout, path.read_bytes())
-        delta = np.zeros(job.plan.layout.size, np.float32)
-        delta[sent.where] = sent.values
+        delta = codecs.decode(job.plan.layout, path.read_bytes()).spread(job.plan.layout.size)
         with np.errstate(invalid="ignore"):
             data = codecs.encode_sparse(job.plan.layout, DEEDS[deed](delta))
         path.write_bytes(data)

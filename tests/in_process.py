@@ -12,17 +12,21 @@ import pytest
 from peerward_agent.cli.main import main
 
 
-def command(*words, status=0, stdin=None):
+def exit_status(*words, stdin=None):
     with (
         mock.patch.multiple(sys, argv=["peerward", *map(str, words)], stdin=stdin or io.StringIO()),
         mock.patch("signal.signal"),
-        redirect_stdout(io.StringIO()) as out,
-        redirect_stderr(io.StringIO()) as err,
         pytest.raises(SystemExit) as ended,
     ):
         main()
-    if (ended.value.code or 0) != status:
-        pytest.fail(f"{words} exited with {ended.value.code}:\n{err.getvalue()}")
+    return ended.value.code or 0
+
+
+def command(*words, status=0, stdin=None):
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        ended = exit_status(*words, stdin=stdin)
+    if ended != status:
+        pytest.fail(f"{words} exited with {ended}:\n{err.getvalue()}")
     return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
 
 

@@ -198,6 +198,12 @@ class Network(Sites):
     def plug_in(self, host):
         self._switch.run(f"ip link set {host.port} master switch")
 
+    def limit(self, host, megabits):
+        """A second, each way."""
+        shaping = f"root tbf rate {megabits}mbit burst 32k latency 50ms"
+        host.namespace.run(f"tc qdisc add dev eth0 {shaping}")
+        self._switch.run(f"tc qdisc add dev {host.port} {shaping}")
+
     def delay(self, host, milliseconds):
         """Each way. Through wirefilter, since not every kernel has netem."""
         near, far, bridge = (f"{host.port}{part}" for part in ("near", "far", "bridge"))

@@ -14,9 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from peerward_protocol import wire
-from peerward_protocol.deltas import FLOAT as FLOAT
-from peerward_protocol.deltas import LARGEST, Delta, Positions, sane
-from peerward_protocol.deltas import Vector as Vector
+from peerward_protocol.deltas import FLOAT, LARGEST, Delta, Positions, Vector, sane
 from peerward_protocol.errors import PeerError
 from peerward_protocol.low_rank import LARGEST_SUM, Matrix, Product
 from peerward_protocol.plan import Layout, Tensor

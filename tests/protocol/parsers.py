@@ -20,6 +20,7 @@ from peerward_protocol import codecs, effects, events, messages, mixing, records
 from peerward_protocol.errors import InputError, PeerError, PeerwardError
 from peerward_protocol.exchange_settings import ExchangeSettings
 from peerward_protocol.invitation import Invitation
+from peerward_protocol.low_rank import Product
 from peerward_protocol.measures import BadUpdateError
 from peerward_protocol.participation import StoredStudy
 from peerward_protocol.plan import Blob
@@ -197,7 +198,16 @@ def delta(data):
 
 def delta_examples():
     values = np.random.default_rng(0).standard_normal(LAYOUT.size, dtype=np.float32)
-    return [values.tobytes(), codecs.encode_dense(values), codecs.encode_sparse(LAYOUT, values)]
+    products = [
+        Product(m, *(np.ones((m.rank, side), np.int8) for side in (m.rows, m.columns)), values[0])
+        for m in codecs.matrices(LAYOUT)
+    ]
+    return [
+        values.tobytes(),
+        codecs.encode_dense(values),
+        codecs.encode_low_rank(LAYOUT, values.copy(), products),
+        codecs.encode_sparse(LAYOUT, values),
+    ]
 
 
 def invitation(data):

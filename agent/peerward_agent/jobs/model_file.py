@@ -17,7 +17,7 @@ from peerward_agent.imaging.tables.columns import suggestion
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.model_card import model_card
 from peerward_agent.variants import Variant
-from peerward_protocol.codecs import FLOAT
+from peerward_protocol.deltas import FLOAT
 from peerward_protocol.errors import InputError, PeerwardError
 from peerward_protocol.plan import Plan
 from peerward_protocol.settings import StudySettings

@@ -12,7 +12,7 @@ from peerward_agent.progress import Progress
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.sharing import summarise_site, summarise_validation
 from peerward_agent.variants import TRAINED_HERE
-from peerward_protocol.codecs import FLOAT
+from peerward_protocol.deltas import FLOAT
 from peerward_protocol.mixing import model_id
 from peerward_protocol.settings import StudySettings
 

@@ -27,9 +27,9 @@ from peerward_agent.jobs.view_requests import (
     ScoreCases,
     Verdict,
 )
-from peerward_agent.learning.attention import attention
-from peerward_agent.learning.colours import COLOUR_MAPS, palette
 from peerward_agent.learning.hardware import find_hardware
+from peerward_agent.learning.maps.attention import attention
+from peerward_agent.learning.maps.colours import COLOUR_MAPS, palette
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress, silent
 from peerward_protocol.errors import InputError

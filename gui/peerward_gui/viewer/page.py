@@ -8,7 +8,7 @@ from PySide6.QtCore import QByteArray, QCoreApplication, QSettings, Qt, QTimer
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedLayout, QWidget
 
-from peerward_agent.learning.colours import COLOUR_MAPS
+from peerward_agent.learning.maps.colours import COLOUR_MAPS
 from peerward_gui.background import in_background
 from peerward_gui.theme.tokens import LARGE, MEDIUM, PAGE, SMALL
 from peerward_gui.viewer import wording

@@ -66,7 +66,7 @@ def _encoded(sheet: QImage) -> bytes:
     """By Pillow, which lets the window's thread run meanwhile."""
     from PIL import Image
 
-    from peerward_agent.learning.overlay import as_png
+    from peerward_agent.learning.maps.overlay import as_png
 
     rgb = sheet.convertToFormat(QImage.Format.Format_RGB888)
     size, pixels = (rgb.width(), rgb.height()), bytes(rgb.constBits())

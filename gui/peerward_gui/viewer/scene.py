@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from peerward_agent.jobs.view_requests import Plane, Series
-from peerward_agent.learning.colours import OPACITY
+from peerward_agent.learning.maps.colours import OPACITY
 from peerward_gui.viewer import wording
 from peerward_gui.viewer.session import Layer, Opinion, Session
 from peerward_gui.viewer.viewport import Size, Viewport

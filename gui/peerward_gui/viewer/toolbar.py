@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QWidget
 
 from peerward_agent.jobs.view_requests import Window
-from peerward_agent.learning.colours import COLOUR_MAPS
+from peerward_agent.learning.maps.colours import COLOUR_MAPS
 from peerward_gui.theme.tokens import SMALL, TIGHT
 from peerward_gui.viewer.dialogs import show_controls
 from peerward_gui.viewer.scene import Display, Tool

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from peerward_protocol import codecs
-from peerward_protocol.codecs import FLOAT, Vector
+from peerward_protocol.deltas import FLOAT, Vector
 from peerward_protocol.effects import Mask, Unmask
 from peerward_protocol.errors import PeerError, PeerwardError
 from peerward_protocol.identity import CurveKeys, Identity, derive

@@ -13,7 +13,7 @@ from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.ingest import read_inputs
 from peerward_agent.jobs.train import train_apart
 from peerward_agent.learning import likeness
-from peerward_agent.learning.attention import SliceAttention, attention
+from peerward_agent.learning.maps.attention import SliceAttention, attention
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import silent
 from peerward_protocol.errors import InputError, PeerwardError

@@ -6,8 +6,8 @@ from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.ingest import ingest
-from peerward_agent.learning.attention import attention
 from peerward_agent.learning.hardware import find_hardware
+from peerward_agent.learning.maps.attention import attention
 from peerward_agent.learning.trainer import train
 from peerward_agent.progress import silent
 from peerward_agent.recipes import recipe_names, with_recipe

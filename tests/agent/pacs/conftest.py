@@ -1,12 +1,11 @@
-import sys
 from io import StringIO
 
 import pytest
 
-from peerward_agent.cli import main
 from peerward_agent.imaging.pacs import session
 from tests.agent.imaging.conftest import decoders, warm_decoders  # noqa: F401
 from tests.agent.pacs import orthanc
+from tests.in_process import exit_status
 
 
 @pytest.fixture(scope="module")
@@ -23,17 +22,12 @@ def _short_waits(monkeypatch):
 
 
 @pytest.fixture
-def peerward(monkeypatch, capfd, warm_decoders):  # noqa: F811
-    """A whole command in this process, which has loaded its libraries already."""
+def peerward(capfd, warm_decoders):  # noqa: F811
+    """A whole command, with all that it and its child processes print."""
 
     def run(*words, status=0, typed=""):
-        monkeypatch.setattr(sys, "argv", ["peerward", *map(str, words)])
-        monkeypatch.setattr(sys, "stdin", StringIO(typed))
-        monkeypatch.setattr(main.signal, "signal", lambda *_: None)
-        with pytest.raises(SystemExit) as ended:
-            main.main()
-        printed = capfd.readouterr()
-        assert ended.value.code == status, printed.err
+        ended, printed = exit_status(*words, stdin=StringIO(typed)), capfd.readouterr()
+        assert ended == status, printed.err
         return printed
 
     return run

@@ -13,7 +13,6 @@ import timm
 import torch
 from sklearn.metrics import roc_auc_score
 
-from peerward_agent.cli import main
 from peerward_agent.imaging.source import DataSource
 from peerward_agent.imaging.synthetic import CLASSES, write_site
 from peerward_agent.jobs import ingest
@@ -25,6 +24,7 @@ from peerward_agent.progress import silent
 from peerward_agent.study_file import read_study_file
 from tests.agent.imaging.conftest import decoders, warm_decoders  # noqa: F401
 from tests.agent.imaging.exports import png
+from tests.in_process import command
 from tests.sites import study_file
 
 pytestmark = pytest.mark.usefixtures("warm_decoders")
@@ -44,23 +44,12 @@ def model(tmp_path_factory, tables):
     return folder / "model.safetensors"
 
 
-@pytest.fixture
-def peerward(monkeypatch, capsys):
-    def run(*words, status=0):
-        monkeypatch.setattr(sys, "argv", ["peerward", *map(str, words)])
-        monkeypatch.setattr(main.signal, "signal", lambda *_: None)
-        with pytest.raises(SystemExit) as ended:
-            main.main()
-        printed = capsys.readouterr()
-        assert ended.value.code == status, printed.err
-        return json.loads(printed.out) if "--json" in words else printed
-
-    return run
+def peerward(*words, status=0):
+    printed = command(*words, status=status)
+    return json.loads(printed.stdout) if "--json" in words else printed
 
 
-def test_evaluate_reports_what_predict_gives_and_names_no_patient(
-    peerward, model, tables, tmp_path
-):
+def test_evaluate_reports_what_predict_gives_and_names_no_patient(model, tables, tmp_path):
     out, by_case = tmp_path / "new" / "report.html", tmp_path / "cases.csv"
     scores = peerward("evaluate", model, tables[3], "--out", out, "--cases", by_case, "--json")
     rows = list(csv.DictReader(by_case.open()))
@@ -77,9 +66,9 @@ def test_evaluate_reports_what_predict_gives_and_names_no_patient(
         assert ".png" not in text
 
     printed = peerward("predict", model, tables[3])
-    predicted = {row["image"]: row for row in csv.DictReader(io.StringIO(printed.out))}
+    predicted = {row["image"]: row for row in csv.DictReader(io.StringIO(printed.stdout))}
     assert all(predicted[row["image"]].items() <= row.items() for row in rows)
-    assert "not recalibrated" in printed.err
+    assert "not recalibrated" in printed.stderr
 
 
 @pytest.mark.parametrize("backbone", ["test_vit", "test_convnext"])
@@ -101,9 +90,7 @@ def test_a_table_that_cannot_be_used_is_refused_before_pytorch_loads(model, tmp_
     assert " torch\n" not in said
 
 
-def test_an_original_that_changes_meanwhile_costs_only_its_own_map(
-    peerward, model, tmp_path, monkeypatch
-):
+def test_an_original_that_changes_meanwhile_costs_only_its_own_map(model, tmp_path, monkeypatch):
     def read_and_change(*arguments, real=ingest.read_inputs, **options):
         read = real(*arguments, **options)
         png(files[0], 9)
@@ -114,14 +101,14 @@ def test_an_original_that_changes_meanwhile_costs_only_its_own_map(
     said = peerward(
         "predict", model, *files, "--explain", tmp_path / "maps", "--out", out, status=1
     )
-    assert "1.png cannot be opened again: the file has changed" in said.err
+    assert "1.png cannot be opened again: the file has changed" in said.stderr
     assert len(out.read_text().splitlines()) == 3
     assert [path.name for path in (tmp_path / "maps").iterdir()] == ["0002-2.png"]
 
 
-def test_a_calibration_and_its_thresholds_travel_in_the_file(peerward, model, tables, tmp_path):
+def test_a_calibration_and_its_thresholds_travel_in_the_file(model, tables, tmp_path):
     out, choice = tmp_path / "here.safetensors", ("--sensitivity", "Pneumonia=90%")
-    said = peerward("export", model, "--out", out, "--validation", tables[1], *choice).out
+    said = peerward("export", model, "--out", out, "--validation", tables[1], *choice).stdout
     assert "36 validation patients" in said
     with safetensors.safe_open(out, "numpy") as file:
         card = file.metadata()["model_card"]
@@ -138,7 +125,7 @@ def test_a_calibration_and_its_thresholds_travel_in_the_file(peerward, model, ta
     assert called == sum(row[1] for row in scores["confusion"].values())
 
 
-def test_a_table_with_its_own_split_is_scored_on_its_test_part(peerward, model, tables, tmp_path):
+def test_a_table_with_its_own_split_is_scored_on_its_test_part(model, tables, tmp_path):
     header, *lines = tables[3].read_text().splitlines()
     table, images = tmp_path / "split.csv", ("--images", tables[3].parent)
 
@@ -148,10 +135,10 @@ def test_a_table_with_its_own_split_is_scored_on_its_test_part(peerward, model, 
 
     mark(["val"] * 12 + ["test"] * 18)
     printed = peerward("evaluate", model, table, *images, "--validation", table)
-    assert "On 18 cases of 18 patients" in printed.out
-    assert "on 12 validation patients" in printed.err
+    assert "On 18 cases of 18 patients" in printed.stdout
+    assert "on 12 validation patients" in printed.stderr
     mark(["val"] * 12 + ["train"] * 18)
-    assert "no test cases" in peerward("evaluate", model, table, *images, status=2).err
+    assert "no test cases" in peerward("evaluate", model, table, *images, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -168,13 +155,13 @@ def test_a_table_with_its_own_split_is_scored_on_its_test_part(peerward, model, 
         (["--out", "."], "is a folder"),
     ],
 )
-def test_bad_options_exit_with_2(peerward, model, tables, words, said):
-    assert said in peerward("predict", model, tables[3], *words, status=2).err
+def test_bad_options_exit_with_2(model, tables, words, said):
+    assert said in peerward("predict", model, tables[3], *words, status=2).stderr
 
 
-def test_evaluate_refuses_what_would_mislead_or_destroy(peerward, model, tables, tmp_path):
+def test_evaluate_refuses_what_would_mislead_or_destroy(model, tables, tmp_path):
     def refused(*words, model=model):
-        return peerward("evaluate", model, tables[3], *words, status=2).err
+        return peerward("evaluate", model, tables[3], *words, status=2).stderr
 
     assert "other patients" in refused("--validation", tables[3])
     assert "one of the inputs" in refused("--cases", tables[3])
@@ -184,4 +171,4 @@ def test_evaluate_refuses_what_would_mislead_or_destroy(peerward, model, tables,
     for tensor in damaged.tensors.values():
         tensor.fill(np.nan if tensor.ndim > 1 else 1)
     save_model(damaged, tmp_path / "nan.safetensors")
-    assert "damaged" in peerward("evaluate", tmp_path / "nan.safetensors", few, status=1).err
+    assert "damaged" in peerward("evaluate", tmp_path / "nan.safetensors", few, status=1).stderr

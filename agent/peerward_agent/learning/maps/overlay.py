@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, PngImagePlugin
 
 from peerward_agent.imaging.formats.frame import Grey
-from peerward_agent.learning.colours import OPACITY, palette
+from peerward_agent.learning.maps.colours import OPACITY, palette
 
 
 def overlay(picture: Grey, heat: NDArray[np.float32]) -> Image.Image:

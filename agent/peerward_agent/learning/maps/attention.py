@@ -15,11 +15,11 @@ from torch import Tensor
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.learning import batches
 from peerward_agent.learning.features import Features
-from peerward_agent.learning.grad_cam import grad_cam
 from peerward_agent.learning.hardware import Hardware
-from peerward_agent.learning.layer_cam import finer_stage, layer_cam
+from peerward_agent.learning.maps.grad_cam import grad_cam
+from peerward_agent.learning.maps.layer_cam import finer_stage, layer_cam
+from peerward_agent.learning.maps.rollout import can_roll_out, rollout
 from peerward_agent.learning.network import Network
-from peerward_agent.learning.rollout import can_roll_out, rollout
 
 Method = Literal["attention rollout", "Grad-CAM", "LayerCAM"]
 SLICES_SHOWN = 4

@@ -1,0 +1,1 @@
+"""Attention maps: where in an image a network looked, and how that is drawn."""
