@@ -1,4 +1,4 @@
-"""First run: name the site, then join a federation or start one."""
+"""First run: name the site, then join a consortium or start one."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +26,7 @@ class FirstRun(QWidget):
         self._home, self._founded = home, founded
         self.name = QLineEdit(placeholderText="Such as your hospital's name", maxLength=64)
         self.joining = QRadioButton("Join with an invitation")
-        self.founding = QRadioButton("Start a new federation, and invite others")
+        self.founding = QRadioButton("Start a new consortium, and invite others")
         self.code = CodeBox()
         self.listen = QLineEdit(placeholderText="A free port, on every network")
         self.dial_only = QCheckBox("Accept no connections, and only dial out")
@@ -77,13 +77,13 @@ class FirstRun(QWidget):
             return
 
         def work(progress: Progress) -> None:
-            from peerward_agent.cli.founding import create_site, join_federation, reshape_site
+            from peerward_agent.cli.founding import create_site, join_consortium, reshape_site
             from peerward_agent.cli.reach import reach_changes
             from peerward_agent.places import has_site
 
             reach = reach_changes(listen, dial_only, None, proxy, None)
             if joining:
-                join_federation(self._home, code, name, reach)
+                join_consortium(self._home, code, name, reach)
             elif has_site(self._home):  # from a join that failed
                 reshape_site(self._home, name, reach)
             else:

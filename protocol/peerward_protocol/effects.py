@@ -42,7 +42,7 @@ class StorePosition:
     study: StudyId
     position: Position
     outcomes: dict[SiteId, Outcome]
-    """What became of each site's part in the round just ended. None if it was not drawn."""
+    """What became of each site's part in the round just ended, if the site was drawn."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from peerward_protocol.values import BlobId, CurveKey, RecordId, SiteId, StudyId
 
 @dataclass(frozen=True)
 class Tick:
-    """About once a second. Only invitations and end dates use the wall clock."""
+    """At least once a second. Only invitations and end dates use the wall clock."""
 
     monotonic: float
     wall: float

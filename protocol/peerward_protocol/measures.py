@@ -30,7 +30,7 @@ class Reader:
 
     def __init__(self, layout: Layout, read: Read) -> None:
         self.layout = layout
-        self._is_buffer, self.buffers = _buffers_of(layout)
+        self._is_buffer, self.buffers = buffers_of(layout)
         self._read = read
         self._checked: set[BlobId] = set()
         self._decode = lru_cache(DELTAS_HELD)(lambda blob: codecs.decode(layout, read(blob)))
@@ -95,6 +95,7 @@ def square(vector: Vector) -> float:
 
 
 @lru_cache(maxsize=1)
-def _buffers_of(layout: Layout) -> tuple[NDArray[np.bool], Positions]:
+def buffers_of(layout: Layout) -> tuple[NDArray[np.bool], Positions]:
+    """The values that are measured and not learned: as a mask, and as positions."""
     mask = np.repeat([t.buffer for t in layout.tensors], [t.size for t in layout.tensors])
     return mask, np.flatnonzero(mask)

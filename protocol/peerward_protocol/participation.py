@@ -112,6 +112,7 @@ class Participation:
             case Mixed():
                 self.transfer.stored(event.model)
                 self.supply.mixed(event)
+                self._drop_overtaken()  # now, since the next mix may begin at once
             case MixFailed():
                 self.supply.failed(event)
                 if event.update and event.reason:
@@ -160,12 +161,13 @@ class Participation:
         self._emit(Prune(self.study.id, keep))
 
     def _drop_overtaken(self) -> None:
-        """A site that keeps failing to catch up would fill its disk with each try's blobs."""
-        study, position = self.study, self.rounds.position
-        passed = range(position.round + 2, study.newest_round - KEPT_ROUNDS)
-        if not passed or passed == self._dropped or self.supply.mixing is not None:
+        """A site that fails to catch up, or mixes too slowly, would fill its disk with trying."""
+        if self.supply.mixing is not None:
             return
-        if len(study.signers(study.newest_round - 1)) >= study.quorum:
+        study, own = self.study, self.rounds.position.round
+        ahead = range(study.newest_round - 1, own + KEPT_ROUNDS + 1, -1)
+        reached = next((n for n in ahead if len(study.signers(n)) >= study.quorum), 0)
+        if (passed := range(own + 2, reached + 1 - KEPT_ROUNDS)) and passed != self._dropped:
             self._dropped = passed
             self.rounds.stop_training()
             self._prune(frozenset(self._published(passed)) | self.supply.consulted)

@@ -51,7 +51,7 @@ class Rounds(ABC):
         self.state: State = "running"
         self.waiting_for: list[SiteId] = []
         self.trouble: str | None = None
-        self.held: str | None = None
+        self.why_waiting: str | None = None
         """Why this site may sign nothing for now."""
         self._me = me
         self._study = study
@@ -65,7 +65,7 @@ class Rounds(ABC):
         self._retry_at, self._rest = 0.0, RETRY_AFTER
 
     def advance(self) -> None:
-        self.state, self.waiting_for, self.held = "running", [], None
+        self.state, self.waiting_for, self.why_waiting = "running", [], None
         study, position, proposer = self._study, self.position, self._study.proposer
         ready = self._supply.has_blob(study.plan.fixed.id, study.plan.fixed.size, proposer)
         ready &= self._supply.has_model(position.base, position.derivation, proposer)
@@ -82,7 +82,7 @@ class Rounds(ABC):
         """Instead of `advance`, while this site may sign nothing."""
         self.stop_training()
         self.state, self.waiting_for = "waiting", sorted(waiting_for - {self._me})
-        self.held = why
+        self.why_waiting = why
 
     @abstractmethod
     def _play(self, ready: bool) -> None:

@@ -20,7 +20,7 @@ class Supply:
     def __init__(self, study: Study, transfer: Transfer, emit: Emit) -> None:
         self.wanted: dict[BlobId, Wanted] = {}
         self.consulted: set[BlobId] = set()
-        """What has been asked for since `begin`, held or not."""
+        """What has been asked for or mixed since `begin`, held or not."""
         self.trouble: str | None = None
         self.mixing: Derivation | None = None
         self._study = study
@@ -96,6 +96,7 @@ class Supply:
     def mixed(self, event: Mixed) -> None:
         assert self.mixing is not None
         self._mixes[self.mixing] = event
+        self.consulted.add(event.model)
         self.mixing = self.trouble = None
 
     def failed(self, failure: MixFailed) -> None:

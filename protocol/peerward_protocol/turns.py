@@ -3,13 +3,14 @@
 Most peers hold the same records, so asking all at once would only bring the same ones many times.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from peerward_protocol.values import SiteId
 
 AT_ONCE = 3
-"""Peers a tick. Only one while answers are full, which would be the same from all."""
+"""Peers a second. Only one while answers are full, which would be the same from all."""
 SHORTEST_PAUSE = 1.25
 """Full answers at this pace stay within what a peer may send."""
 LONGEST_PAUSE = 120.0
@@ -32,7 +33,7 @@ class Turns:
         self._waiting: dict[SiteId, bool] = {}
         """In order, with whether each has said that it has more than it sent."""
         self._asked: dict[SiteId, _Asked] = {}
-        self._tick: float | None = None
+        self._renew_at = -math.inf
         self._left = 0
 
     @property
@@ -48,8 +49,8 @@ class Turns:
 
     def take(self, now: float, difference: Callable[[SiteId], Difference | None]) -> list[SiteId]:
         """The peers to ask now."""
-        if now != self._tick:
-            self._tick, self._left = now, 1 if self.far_behind else AT_ONCE
+        if now >= self._renew_at:
+            self._renew_at, self._left = now + 1, 1 if self.far_behind else AT_ONCE
         taken = []
         for peer in list(self._waiting) if self._left else ():
             if (about := difference(peer)) is None:

@@ -262,7 +262,7 @@ def test_proposing_pausing_declining_and_removing(north, tables, tmp_path):
 def test_closing_leaves_the_site_running_and_stopping_does_not(tmp_path):
     with opened(home := tmp_path / "home", outlive=True) as person:
         person.types(person.window.first_run.name, "Harbour")
-        person.press("Start a new federation, and invite others")
+        person.press("Start a new consortium, and invite others")
         person.press("Network settings")
         person.types(person.window.first_run.listen, LOOPBACK)
         person.press("Start")

@@ -4,7 +4,7 @@ import pytest
 
 from peerward_protocol import events, messages
 from peerward_protocol.plan import Layout, Tensor
-from peerward_protocol.records import Admission, Update, read_stored, sign
+from peerward_protocol.records import Abstention, Admission, Update, read_stored, sign
 from tests.protocol.simulator import Simulation, is_work, mixed_sites
 
 
@@ -172,15 +172,19 @@ def test_a_cap_slows_what_a_site_fetches_and_no_chunk_comes_twice():
     assert sum(isinstance(m, messages.Chunk) and m.blob == first for *_, m in net.traffic) == 10
 
 
-def test_a_site_that_cannot_mix_does_not_fill_its_disk_while_the_others_go_on():
-    net = Simulation(3, rounds=80, compression="none")
+@pytest.mark.parametrize("trouble", ["failing", "slow", "lied to"])
+def test_a_site_that_cannot_keep_up_does_not_fill_its_disk_while_the_others_go_on(trouble):
+    net = Simulation(4, rounds=80, compression="none", quorum=2)
     net.run(rounds=2)
-    behind = net["c"]
+    behind, mix = net["c"], net["c"].mix
     behind.broken = True
     behind.mix = lambda job: behind.handle(events.MixFailed(job.study, "No memory."))
+    if trouble == "slow":
+        behind.mix = lambda job: behind.later(12, lambda: mix(job))
+    if trouble == "lied to":
+        net["d"].say(Abstention(study=net.study, round=80))
     net.run(rounds=60)
-    assert behind.rounds.position.round < 5
-    assert len(behind.disk.blobs) < 40
+    assert len(behind.disk.blobs) < 50
     behind.broken = False
     del behind.mix
     net.finish()

@@ -49,11 +49,11 @@ def _deed(entry: dict[str, Any]) -> str:
         case "proposed":
             return f"{site} proposed plan {entry['study'][:12]} to {_names(entry['sites'])}"
         case "approved":
-            return f"{site} approved{approval_in_words(entry | entry['terms'])}"
+            terms = approval_in_words(entry | entry["terms"], entry.get("privacy"))
+            return f"{site} approved{terms}"
         case "signed update":
-            return (
-                f"{site} signed its update of round {entry['round']}, on {entry['samples']} cases"
-            )
+            cases = "" if "privacy" in entry else f", on {entry['samples']} cases"
+            return f"{site} signed its update of round {entry['round']}{cases}"
         case "signed final":
             return f"{site} signed model {entry['model'][:12]} as the result"
         case "signed scores":

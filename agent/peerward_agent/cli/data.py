@@ -174,7 +174,7 @@ def _settings(study: Path | None, home: Path | None) -> "StudySettings | None":
     from peerward_agent.control.requests import Show
     from peerward_protocol.settings import StudySettings
 
-    return StudySettings.model_validate(ask(home, Show(study=str(study)))["settings"])
+    return StudySettings.model_validate(ask(home, Show(study=str(study), last=0))["settings"])
 
 
 def _absolute(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Making a site and joining a federation, for the commands and for the window."""
+"""Making a site and joining a consortium, for the commands and for the window."""
 
 from contextlib import closing, suppress
 from pathlib import Path
@@ -10,7 +10,7 @@ from peerward_agent.places import has_site
 from peerward_protocol.errors import InputError
 
 
-def join_federation(
+def join_consortium(
     folder: Path, code: str, name: str | None, reach: dict[str, Any], via: str | None = None
 ) -> Any:
     """Makes the site, if there is none."""

@@ -123,7 +123,8 @@ def predict(
         if not cases:
             raise InputError("None of the inputs holds an image that can be read.")
         predictions = used.predict(cases)
-        from peerward_agent.jobs.predict import UNLIKE, unlike_training
+        from peerward_agent.jobs.predict import unlike_training
+        from peerward_agent.report.cautions import UNLIKE
 
         rows = prediction_rows(cases, predictions)
         unlike = list(

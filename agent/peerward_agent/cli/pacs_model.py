@@ -57,7 +57,8 @@ def search(
     from peerward_agent.imaging.notes import counted
     from peerward_agent.imaging.pacs.archive import archive_file
     from peerward_agent.imaging.pacs.worklist import is_worklist
-    from peerward_agent.jobs.pacs_search import Search, search_pacs
+    from peerward_agent.jobs.pacs_requests import Search
+    from peerward_agent.jobs.pacs_search import search_pacs
 
     until = last.date() if last else date.today()
     job = Search(archive_file(home, pacs), first.date(), until, out, modality, finding)
@@ -65,7 +66,7 @@ def search(
         raise InputError(f"{out} is there already, and is not a worklist. Choose another name.")
     with using(home, model, variant) as used:
         used.recalibrate(None, prevalence, sensitivity)
-        worklist, skipped, warnings = search_pacs(job, used.file, used.progress)
+        worklist, skipped, warnings, _ = search_pacs(job, used.file, used.progress)
     entries = worklist.entries
     if as_json:
         left_out = [each.model_dump() for each in skipped]

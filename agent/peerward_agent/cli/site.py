@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from peerward_agent.cli.asking import ask, with_site
-from peerward_agent.cli.founding import create_site, join_federation
+from peerward_agent.cli.founding import create_site, join_consortium
 from peerward_agent.cli.options import Home, Json, NoDiscovery, Threads
 from peerward_agent.cli.output import note, print_json, print_result
 from peerward_agent.cli.peers import print_peers
@@ -38,7 +38,7 @@ def init(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Make the first site of a federation."""
+    """Make the first site of a consortium."""
     from peerward_agent.control.requests import Status
 
     folder = home_folder(home)
@@ -91,9 +91,9 @@ def join(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Join a federation by invitation. Makes the site, if there is none."""
+    """Join a consortium by invitation. Makes the site, if there is none."""
     reach = reach_changes(listen, no_listen, advertise, proxy, bandwidth)
-    joined = join_federation(home_folder(home), code, name, reach, via)
+    joined = join_consortium(home_folder(home), code, name, reach, via)
     text = f"{joined['name']} has joined {', '.join(joined['peers'])}. Next: start `peerward run`."
     print_result(as_json, joined, text)
 

@@ -77,8 +77,10 @@ def settings_in_words(settings: dict[str, Any]) -> list[str]:
 
 
 def _without_effect(privacy: dict[str, Any]) -> list[str]:
-    shares_noise = privacy["level"] == "site" and privacy["secure_aggregation"]
-    return ["delta"] * (not privacy["level"]) + ["colluders"] * (not shares_noise)
+    from peerward_protocol.privacy_settings import PrivacySettings
+
+    read = PrivacySettings.model_validate(privacy)
+    return ["delta"] * (not read.private) + ["colluders"] * (not read.shares_noise)
 
 
 def print_decision(study: dict[str, Any], verb: str, as_json: bool) -> None:

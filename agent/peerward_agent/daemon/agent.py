@@ -52,7 +52,7 @@ class Agent:
         self.auditor = Auditor(home.db, self.site)
         self.scoring = asyncio.Lock()
         self.disk_trouble: str | None = None
-        self.held: list[StudyId] = []
+        self.briefly_paused: list[StudyId] = []
         """Studies that are paused for a moment, and not on the disk."""
         self.links: Links | None = None
         self.complaints: dict[SiteId, str] = {}
@@ -120,7 +120,7 @@ class Agent:
             self.home.db.configure(**changes)
         config = self._applied = self.home.db.config
         rate = self._serving.line.rate = 1e6 / 8 * (config.bandwidth or math.inf)
-        self.feed(events.Restricted(config.paused.union(self.held), config.removed, rate))
+        self.feed(events.Restricted(config.paused.union(self.briefly_paused), config.removed, rate))
 
     def take_stock(self) -> None:
         """With no daemon, work out where each study stands. No event is taken after that."""

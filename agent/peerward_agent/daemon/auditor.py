@@ -55,7 +55,7 @@ class Auditor:
                 said = body.model_dump(exclude={"kind", "study"})
                 to = {"to": self._all_named(set(study.plan.sites) - {author})} if own else {}
                 event = "approved" if isinstance(body, Approval) else "declined or left"
-                self.note(event, body.study, **common, **said, **to)
+                self.note(event, body.study, **common, **said, **to, **_privacy_of(study))
             case (
                 Update()
                 | Abstention()
@@ -69,7 +69,8 @@ class Auditor:
                 study = self._ledger.studies[body.study]
                 said = body.model_dump(exclude=_UNSAID)
                 to = {"to": self._all_named(study.members - {author})}
-                self.note(f"signed {body.kind}", body.study, **common, **said, **to)
+                event = f"signed {body.kind}"
+                self.note(event, body.study, **common, **said, **to, **_privacy_of(study))
         if own and isinstance(body, Approval | Decline | Final | Scores):
             self._signed_at.pop(body.study, None)
 
@@ -104,3 +105,9 @@ class Auditor:
         if update := study.update_with(blob):
             return {"what": "update", "round": update.body.round, "site": self.named(update.author)}
         return {"what": "model"}
+
+
+def _privacy_of(study: Study) -> dict[str, str]:
+    """It decides what a record's `samples` counts."""
+    level = study.plan.settings.privacy.level
+    return {"privacy": level} if level else {}

@@ -157,12 +157,12 @@ async def _propose_successor(agent: Agent, study: Study, sites: Set[SiteId], non
         if clock() > deadline or agent.links is None:
             break
         await asyncio.sleep(0.02)
-    agent.held.append(study.id)
+    agent.briefly_paused.append(study.id)
     agent.restrict()
     try:
         return await _sign_successor(agent, study, sites, nonce)
     finally:
-        agent.held.remove(study.id)
+        agent.briefly_paused.remove(study.id)
         agent.restrict()
 
 

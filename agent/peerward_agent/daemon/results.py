@@ -12,10 +12,10 @@ from peerward_agent.jobs.score_requests import (
     CALIBRATION,
     MODEL,
     TEST,
-    SiteCurves,
     WriteReport,
 )
 from peerward_agent.progress import Progress
+from peerward_agent.report.site_results import SiteResults
 from peerward_agent.variants import TRAINED_HERE, Variant
 from peerward_protocol.errors import InputError
 from peerward_protocol.study import Study
@@ -94,7 +94,7 @@ async def report(agent: Agent, request: requests.Report, progress: Progress) -> 
 
 def _curves(
     agent: Agent, study: Study, site: SiteId, model: BlobId, results: dict[Variant, Path]
-) -> SiteCurves:
+) -> SiteResults:
     scores, own = study.scores[model].get(site), site == agent.site.id
     said = scoring.read_scored(results["federated"]) if own and results else scores
     validation = {n: of[site] for n, of in sorted(study.validation.items()) if site in of}
@@ -102,7 +102,7 @@ def _curves(
         validation[study.last_round] = said.validation
     private = study.plan.settings.privacy.private
     losses = {n: of[site].body.loss for n, of in sorted(study.rounds.items()) if site in of}
-    return SiteCurves(
+    return SiteResults(
         name=agent.roster.label(site),
         summary=said.summary if said else None,
         loss={n: loss for n, loss in losses.items() if loss is not None},

@@ -6,8 +6,7 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
-from peerward_agent.files import describe
-from peerward_agent.store.blobs import SpoiltError
+from peerward_agent.daemon.failures import explain
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events
 from peerward_protocol.errors import PeerwardError
@@ -57,7 +56,8 @@ class SecureWork:
         try:
             return await asyncio.to_thread(mask_and_store)
         except (PeerwardError, OSError, MemoryError) as error:
-            return events.TrainingFailed(order.study, order.round, _explain("Masking", error))
+            reason = explain("Masking", order.study, error, self._feed)
+            return events.TrainingFailed(order.study, order.round, reason)
 
     async def _unmask(self, order: effects.Unmask) -> events.Event:
         from peerward_protocol.secure.masking import GarbageError, unmask
@@ -70,15 +70,7 @@ class SecureWork:
         except GarbageError as error:
             log.warning("%s: round %d is void, as %s.", study.name, order.chosen.round, error)
             return events.MixFailed(order.study, str(error), garbage=True)
-        except SpoiltError as error:
-            self._feed(events.BlobSpoilt(order.study, error.blob))
-            return events.MixFailed(order.study, None)
         except (OSError, MemoryError) as error:
-            return events.MixFailed(order.study, _explain("Unmasking", error))
+            reason = explain("Unmasking", order.study, error, self._feed)
+            return events.MixFailed(order.study, reason)
         return events.Mixed(order.study, model, frozenset())
-
-
-def _explain(job: str, error: Exception) -> str:
-    reason = describe(error) or "No memory."
-    log.warning("%s failed, and will be tried again: %s", job, reason)
-    return reason

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from peerward_agent.daemon.budget import Budget, SpentError
+from peerward_agent.daemon.failures import explain
 from peerward_agent.daemon.worker import Worker, WorkerDiedError
-from peerward_agent.files import describe, move_into_place
+from peerward_agent.files import move_into_place
 from peerward_agent.jobs.requests import TrainRound
 from peerward_agent.jobs.score_requests import RoundDone, RunRound
 from peerward_agent.jobs.worker import OutOfMemoryError
 from peerward_agent.progress import Progress
-from peerward_agent.store.blobs import SpoiltError
 from peerward_agent.store.home import Home
 from peerward_protocol import effects, events
 from peerward_protocol.errors import PeerwardError
@@ -115,7 +115,7 @@ class StudyWork:
         try:
             outcome = await self._run_round(order)
         except (PeerwardError, OSError) as error:
-            reason = self._explain("Training", order.study, error)
+            reason = explain("Training", order.study, error, self._feed)
             outcome = events.TrainingFailed(order.study, order.round, reason)
         finally:
             self.activity.pop(order.study, None)
@@ -213,13 +213,6 @@ class StudyWork:
         except BadUpdateError as error:
             outcome = events.MixFailed(order.study, str(error), error.update)
         except (OSError, MemoryError) as error:
-            outcome = events.MixFailed(order.study, self._explain("Mixing", order.study, error))
+            reason = explain("Mixing", order.study, error, self._feed)
+            outcome = events.MixFailed(order.study, reason)
         self._feed(outcome)
-
-    def _explain(self, job: str, study: StudyId, error: Exception) -> str | None:
-        reason = describe(error) or "No memory."
-        log.warning("%s failed, and will be tried again: %s", job, reason)
-        if isinstance(error, SpoiltError):
-            self._feed(events.BlobSpoilt(study, error.blob))
-            return None
-        return reason

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 from peerward_agent.control import requests
 from peerward_agent.daemon.agent import Agent
+from peerward_agent.daemon.membership import addresses_of_peer
 from peerward_agent.daemon.privacy import describe_protection
 from peerward_agent.progress import Progress
 from peerward_protocol.disclosure import what_leaves
@@ -174,7 +175,7 @@ def _standing(agent: Agent, study: Study) -> tuple[State, str | None, Iterable[S
     trouble = part.rounds.trouble or part.supply.trouble
     return (
         part.rounds.state,
-        trouble if part.rounds.state == "failed" else part.rounds.held,
+        trouble if part.rounds.state == "failed" else part.rounds.why_waiting,
         part.rounds.waiting_for,
     )
 
@@ -188,7 +189,6 @@ def decision_of(agent: Agent, study: Study, site: SiteId) -> Decision:
 
 
 def _describe_peer(agent: Agent, peer: SiteId) -> dict[str, Any]:
-    static = agent.home.db.config.addresses.get(peer, ())
     key, links, online = agent.roster.cards[peer].curve, agent.links, agent.site.linked(peer)
     return {
         "name": agent.roster.label(peer),
@@ -198,6 +198,6 @@ def _describe_peer(agent: Agent, peer: SiteId) -> dict[str, Any]:
         "relays": [] if online else sorted(map(agent.roster.label, agent.site.relays(peer))),
         "bytes_sent": links.sent_to[key] if links else 0,
         "bytes_received": links.received_from[key] if links else 0,
-        "addresses": [*static, *agent.roster.cards[peer].addresses],
+        "addresses": addresses_of_peer(agent, peer),
         "complaint": agent.complaints.get(peer),
     }

@@ -1,3 +1,3 @@
-"""Several real agents on one machine."""
+"""Several real sites on one machine."""
 
 MAX_SITES = 100

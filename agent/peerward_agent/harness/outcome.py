@@ -10,9 +10,10 @@ from peerward_agent.attack import Attack
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.report.assessment import Assessment, assess
 from peerward_agent.report.comparison import COMPARED, FEDERATED, Comparison, compare
-from peerward_agent.report.contents import Report, RoundCost, SiteResults
+from peerward_agent.report.contents import Report, RoundCost
 from peerward_agent.report.predictions import Predictions
 from peerward_agent.report.sharing import summarise_site
+from peerward_agent.report.site_results import SiteResults
 from peerward_agent.report.table import shown
 from peerward_protocol.aggregates import ValidationSummary
 from peerward_protocol.protection import protection

@@ -15,7 +15,6 @@ from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Unreadable
 from peerward_agent.imaging.reopen import Reopened, reopen
 from peerward_agent.jobs.model_file import class_named
-from peerward_agent.jobs.predict import unlike_training as unlike_training
 from peerward_agent.learning.hardware import find_hardware
 from peerward_agent.learning.maps.attention import Attention, attention
 from peerward_agent.learning.maps.overlay import as_png, overlay, side_by_side

@@ -10,7 +10,7 @@ from peerward_agent.jobs.pacs_requests import (
     SendResults,
     TryPacs,
 )
-from peerward_agent.jobs.pacs_search import Search, search_pacs
+from peerward_agent.jobs.pacs_search import search_pacs
 from peerward_agent.jobs.pacs_trial import try_pacs
 from peerward_agent.progress import Progress
 
@@ -24,10 +24,7 @@ def list_classes(job: ListClasses, progress: Progress) -> tuple[str, ...]:
 
 
 def search(job: SearchPacs, progress: Progress) -> Ranked:
-    model = read_model(job.model)
-    wanted = Search(job.pacs, job.first, job.last, job.out, job.modality, job.finding)
-    calibration = model.about.calibration.describe(model.about.settings)
-    return Ranked(*search_pacs(wanted, model, progress), calibration)
+    return search_pacs(job.search, read_model(job.model), progress)
 
 
 def send(job: SendResults, progress: Progress) -> Delivered:

@@ -25,6 +25,18 @@ class ListClasses(Job[tuple[str, ...]]):
     model: Path
 
 
+@dataclass(frozen=True)
+class Search:
+    pacs: Path
+    first: date
+    last: date
+    out: Path
+    modality: str = "CR"
+    """CR or DX, either of which takes both; or CT."""
+    finding: str | None = None
+    """The class to rank by. Without one, the likeliest that is not normal."""
+
+
 class Ranked(NamedTuple):
     worklist: Worklist
     skipped: list[Skipped]
@@ -35,13 +47,8 @@ class Ranked(NamedTuple):
 @dataclass(frozen=True)
 class SearchPacs(Job[Ranked]):
     function = "pacs_for_window:search"
-    pacs: Path
+    search: Search
     model: Path
-    first: date
-    last: date
-    modality: str
-    finding: str | None
-    out: Path
 
 
 class Delivered(NamedTuple):

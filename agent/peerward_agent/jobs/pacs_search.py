@@ -4,10 +4,9 @@ import shutil
 import tempfile
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from peerward_agent.files import replacing
 from peerward_agent.imaging.decoding.cache import Index
@@ -24,6 +23,7 @@ from peerward_agent.imaging.source import Skipped
 from peerward_agent.imaging.tables.labels import NO_FINDING
 from peerward_agent.jobs.ingest import reading
 from peerward_agent.jobs.model_file import ModelFile, class_named
+from peerward_agent.jobs.pacs_requests import Ranked, Search
 from peerward_agent.jobs.pacs_scores import best_of, exam_name, score_exams, scorer
 from peerward_agent.places import cache_beside
 from peerward_agent.progress import Progress, silent
@@ -39,25 +39,7 @@ _RADIOGRAPHS = "CR", "DX"
 _EXAMS_A_BATCH = {"CT": 8, "CR": 128}
 
 
-@dataclass(frozen=True)
-class Search:
-    pacs: Path
-    first: date
-    last: date
-    out: Path
-    modality: str = "CR"
-    """CR or DX, either of which takes both; or CT."""
-    finding: str | None = None
-    """The class to rank by. Without one, the likeliest that is not normal."""
-
-
-class Searched(NamedTuple):
-    worklist: Worklist
-    skipped: list[Skipped]
-    warnings: list[str]
-
-
-def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
+def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Ranked:
     """Each exam's scores are saved as they come, so the same search goes on where it stopped."""
     settings, modalities = model.about.settings, modalities_of(job.modality)
     ranked = findings_to_rank(settings, job.finding)
@@ -120,7 +102,7 @@ def search_pacs(job: Search, model: ModelFile, progress: Progress) -> Searched:
             "The PACS's cap on results may have hidden exams of these days, which it does not tell"
             f" apart by time: {some(map(str, found.incomplete), 10)}. Ask for a higher cap."
         )
-    return Searched(worklist, skipped, warnings)
+    return Ranked(worklist, skipped, warnings, model.about.calibration.describe(settings))
 
 
 def modalities_of(typed: str) -> tuple[str, ...]:

@@ -26,9 +26,10 @@ from peerward_agent.jobs.explain import explain
 from peerward_agent.jobs.model_file import ModelFile
 from peerward_agent.jobs.pacs_requests import Delivered
 from peerward_agent.jobs.pacs_scores import TOP_SLICES
-from peerward_agent.jobs.predict import UNLIKE, open_network, predict, unlike_training
+from peerward_agent.jobs.predict import open_network, predict, unlike_training
 from peerward_agent.learning.network import Network
 from peerward_agent.progress import Progress
+from peerward_agent.report.cautions import UNLIKE
 from peerward_protocol.values import digest
 
 _CASES_A_BATCH = 16

@@ -16,11 +16,6 @@ from peerward_agent.progress import Progress
 from peerward_agent.report.predictions import Predictions
 from peerward_protocol.errors import PeerwardError
 
-UNLIKE = (
-    "does not look like the images that the model was trained on, so its prediction may mean"
-    " nothing. Check that it is the same kind of exam, and upright."
-)
-
 
 class NoAnswerError(PeerwardError):
     def __init__(self) -> None:
@@ -49,5 +44,5 @@ def predict(
 
 
 def unlike_training(network: Network, cases: Cases) -> NDArray[np.bool]:
-    """Which cases deserve the warning `UNLIKE`, after their name."""
+    """Which cases deserve the warning `cautions.UNLIKE`."""
     return likeness.distances(network.profile, cases) > likeness.LIMIT

@@ -69,9 +69,6 @@ class ScoreModel(Job[None]):
     folder: Path
 
 
-SiteCurves = SiteResults
-
-
 @dataclass(frozen=True)
 class WriteReport(Job[dict[str, object]]):
     function = "study_report:write_study_report"

@@ -1,7 +1,8 @@
 """One site under torchrun: rank 0 is the daemon, whose worker leads, and the others assist.
 
-Orders go through torchrun's store, which outlives the worker. They are JSON, and name files of the
-home folder. After any failure the group is dropped, and the next order forms a new one.
+Orders go through torchrun's store, which outlives the worker. Anyone who reaches it can read it,
+and a job lists withdrawn patients, so an order only names a file in the home folder. After any
+failure the group is dropped, and the next order forms a new one.
 """
 
 import gc
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Self
 
 from pydantic import TypeAdapter
@@ -28,18 +30,21 @@ log = logging.getLogger("peerward")
 
 PATIENCE = timedelta(minutes=10)
 """How long a process waits for another within a round."""
-_ORDER: TypeAdapter[tuple[int, TrainRound] | None] = TypeAdapter(tuple[int, TrainRound] | None)
+_ORDER: TypeAdapter[tuple[int, Path] | None] = TypeAdapter(tuple[int, Path] | None)
+_JOB = TypeAdapter(TrainRound)
 
 
 @contextmanager
 def leading(job: TrainRound) -> Iterator[Team]:
     """Call the assistants to this round, if there are any, and a whole network is to be run."""
-    if processes().size == 1 or job.plan.settings.model.train == "head":
+    one_is_enough = job.plan.settings.model.train == "head" or find_hardware().device.type == "mps"
+    if processes().size == 1 or one_is_enough:
         yield ALONE
         return
     member = _Member.of_this_process()
     number = member.group or member.store.add("groups", 1)
-    member.give(_ORDER.dump_json((number, job)))
+    (file := job.folder / "order").write_bytes(_JOB.dump_json(job))
+    member.give(_ORDER.dump_json((number, file)))
     try:
         with member.in_group(number) as team:
             yield team
@@ -47,17 +52,19 @@ def leading(job: TrainRound) -> Iterator[Team]:
         if member.store.check([failed := f"failed/{number}"]):
             raise RuntimeError(member.store.get(failed).decode()) from error
         raise
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def assist(take_part: Callable[[TrainRound, Team], object]) -> None:
     """Take part in each round, until dismissed."""
     member = _Member.of_this_process()
-    for number, job in member.orders():
+    for number, file in member.orders():
         try:
             with member.in_group(number) as team:
-                take_part(job, team)
+                take_part(_JOB.validate_json(file.read_bytes()), team)
         except Exception as error:  # the site says why, and tries the round again
-            log.warning("Process %d left round %d: %s", processes().rank, job.round, error)
+            log.warning("Process %d left the round: %s", processes().rank, error)
 
 
 def dismiss() -> None:
@@ -82,7 +89,7 @@ class _Member:
     def give(self, order: bytes) -> None:
         self.store.set(self._skip_given(), order.decode())
 
-    def orders(self) -> Iterator[tuple[int, TrainRound]]:
+    def orders(self) -> Iterator[tuple[int, Path]]:
         """Only ever the newest: the worker that gave an older one has died or given up."""
         while True:
             self.store.wait([f"order/{self.order}"], timedelta(days=3650))

@@ -26,6 +26,7 @@ from peerward_agent.progress import Progress, silent
 from peerward_protocol import codecs
 from peerward_protocol.deltas import FLOAT, Vector
 from peerward_protocol.disclosure import release
+from peerward_protocol.measures import buffers_of
 from peerward_protocol.plan import Blob
 from peerward_protocol.records import Update
 from peerward_protocol.settings import StudySettings
@@ -120,8 +121,7 @@ def _encode(job: TrainRound, delta: Tensor) -> bytes:
     if momentum := settings.training.outer_momentum:
         if before is not None:
             delta.add_(before[0], alpha=momentum)
-        learned = [not tensor.buffer for tensor in layout.tensors]
-        kept.append(delta.cpu().numpy() * np.repeat(learned, [t.size for t in layout.tensors]))
+        kept.append(np.where(buffers_of(layout)[0], 0, delta.cpu().numpy()))
     if compress := compression_of(settings):
         data, left_out = compress(layout, delta if before is None else delta.add_(before[-1]))
         kept.append(left_out)

@@ -12,9 +12,8 @@ from peerward_agent.imaging.cases import MASKED, Case, Cases
 from peerward_agent.imaging.decoding.decoders import all_cores
 from peerward_agent.imaging.decoding.rendering import Rendering
 from peerward_agent.imaging.disk import Disk, FileRef
-from peerward_agent.jobs.explain import unlike_training
 from peerward_agent.jobs.model_file import About, read_model
-from peerward_agent.jobs.predict import open_network, predict
+from peerward_agent.jobs.predict import open_network, predict, unlike_training
 from peerward_agent.jobs.turns import one_turn
 from peerward_agent.jobs.view_inputs import prepare_inputs
 from peerward_agent.jobs.view_requests import (

@@ -53,6 +53,8 @@ def work(parent: "Connection[Any, Any]", threads: int | None) -> None:
                     parent.send(("result", function(job, progress)))
                 except Exception as error:
                     parent.send(("error", _portable(error)))
+                    if type(error).__name__ == "AcceleratorError":
+                        return  # the GPU stays unusable in this process
     except (EOFError, ConnectionError):
         return
 

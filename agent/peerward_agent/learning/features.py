@@ -66,8 +66,14 @@ class Features:
     def complete(
         self, progress: Progress, thrift: int = 1, step: str = "Computing features"
     ) -> Self:
-        for done in self.compute(thrift):
-            progress(step, done, len(self.cases))
+        """In ever smaller passes, if the GPU runs out of memory."""
+        while not self.ready.all():
+            try:
+                for done in self.compute(thrift):
+                    progress(step, done, len(self.cases))
+            except torch.OutOfMemoryError:
+                if (thrift := 2 * thrift) > self._hardware.batch_size(self.cases.image_size):
+                    raise
         return self
 
     def _store(self, done: list[int]) -> None:

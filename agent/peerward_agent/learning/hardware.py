@@ -42,9 +42,9 @@ class Hardware:
 @cache
 def find_hardware() -> Hardware:
     """Emulated bf16 is slower than float32, so it is used only where it is native."""
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))  # from torchrun
+    if _take_card():
         torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False  # or float32 would have only fp16's digits
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Hardware(torch.device("cuda"), torch.bfloat16 if native else torch.float16)
     if torch.backends.mps.is_available():
@@ -52,3 +52,16 @@ def find_hardware() -> Hardware:
     reuse_freed_memory()
     native = torch.cpu._is_avx512_bf16_supported()
     return Hardware(torch.device("cpu"), torch.bfloat16 if native else torch.float32)
+
+
+def _take_card() -> bool:
+    """PyTorch also offers cards that are too old for its build, and warns of them."""
+    if not torch.cuda.is_available():
+        return False
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))  # from torchrun
+    try:
+        return bool(torch.ones(1, device="cuda"))
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise
+        return False

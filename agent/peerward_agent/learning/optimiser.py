@@ -26,9 +26,10 @@ class Optimiser:
         for group in self.adam.param_groups:
             group["lr"] = rate * group["boost"]
 
+    @torch.no_grad()
     def hold_near_start(self, scaler: torch.GradScaler | None = None) -> None:
-        """Add the gradient of FedProx's term."""
-        if self._anchors:
-            strayed = [(tensor - start).square().sum() for tensor, start in self._anchors]
-            term = self._training.proximal / 2 * torch.stack(strayed).sum()
-            (scaler.scale(term) if scaler else term).backward()
+        """Add the gradient of FedProx's term. To DDP, a backward pass would use every tensor."""
+        for tensor, start in self._anchors:
+            if tensor.grad is not None:
+                pull = self._training.proximal * (tensor - start)
+                tensor.grad += scaler.scale(pull) if scaler else pull

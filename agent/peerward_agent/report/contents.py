@@ -8,7 +8,7 @@ from peerward_agent.report.assessment import Assessment
 from peerward_agent.report.calibration import Calibration
 from peerward_agent.report.comparison import Comparison
 from peerward_agent.report.meta_analysis import Pooled, pool
-from peerward_agent.report.site_results import SiteResults as SiteResults
+from peerward_agent.report.site_results import SiteResults
 from peerward_protocol.aggregates import Auc, FinalSummary
 from peerward_protocol.protection import Protection
 from peerward_protocol.settings import StudySettings

@@ -1,4 +1,7 @@
-"""The site's small state, in SQLite. Each write is on disk when its method returns."""
+"""The site's small state. A write is on disk when its method returns, unless it is not `flushed`.
+
+The SQL must run on SQLite 3.26, which is what Red Hat's systems of version 8 have.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -95,7 +98,7 @@ class Database:
         A study's first round stays, by which it is known to have begun.
         """
         rows = self._db.execute(
-            "WITH done AS MATERIALIZED"
+            "WITH done AS"
             " (SELECT study, min(round) AS first, max(round) AS last FROM history"
             " WHERE model_id IS NOT NULL GROUP BY study)"
             " SELECT raw FROM records LEFT JOIN done USING (study)"
@@ -137,7 +140,7 @@ class Database:
     def note_round(self, study: StudyId, number: int, model: str, seconds: float | None) -> None:
         self._write(
             "INSERT INTO history (study, round, model_id, seconds) VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET model_id = excluded.model_id,"
+            " ON CONFLICT (study, round) DO UPDATE SET model_id = excluded.model_id,"
             " seconds = coalesce(seconds, excluded.seconds)",
             (study, number, model, seconds),
         )
@@ -153,8 +156,8 @@ class Database:
                 (study, site, number),
             )
             self._write(
-                "INSERT INTO outcomes VALUES (?, ?, ?, 1, ?)"
-                " ON CONFLICT DO UPDATE SET rounds = rounds + 1, latest = excluded.latest",
+                "INSERT INTO outcomes VALUES (?, ?, ?, 1, ?) ON CONFLICT (study, site, outcome)"
+                " DO UPDATE SET rounds = rounds + 1, latest = excluded.latest",
                 (study, site, outcome, number),
             )
 
@@ -168,7 +171,7 @@ class Database:
 
     def add_traffic(self, study: StudyId, sent: int, received: int) -> None:
         self._write(
-            "INSERT INTO traffic VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+            "INSERT INTO traffic VALUES (?, ?, ?) ON CONFLICT (study) DO UPDATE"
             " SET sent = sent + excluded.sent, received = received + excluded.received",
             (study, sent, received),
         )

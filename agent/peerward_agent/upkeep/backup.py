@@ -66,13 +66,13 @@ def _hold_still(
 ) -> dict[str, Path | BinaryIO]:
     """Each thing is taken before what it names: database, blobs and cases, index, pixels.
 
-    A file is never rewritten in place, so a second link keeps it as it is. Pixels only grow.
+    Only a residual is rewritten in place, so a second link keeps the rest. Pixels only grow.
     """
     files: dict[str, Path | BinaryIO] = {DATABASE: _snapshot(home / DATABASE, still / DATABASE)}
     pixel_files = set()
     for path in _kept(home, images):
         held = files[path.relative_to(home).as_posix()] = still / str(len(files))
-        if path.is_relative_to(home / "studies"):
+        if path.is_relative_to(home / "studies") and path.suffix != ".residual":
             held.hardlink_to(path)
         else:
             shutil.copyfile(path, held)

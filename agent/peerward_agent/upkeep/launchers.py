@@ -1,10 +1,10 @@
 """What the files that start a site on Linux share: the service's unit and the menu's entry."""
 
-import sys
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
+from peerward_agent.control.launch import PEERWARD
 from peerward_agent.files import replacing
 from peerward_agent.places import home_folder
 from peerward_protocol.errors import InputError
@@ -20,7 +20,7 @@ def name_for(home: Path) -> str:
 
 def command_for(home: Path, *words: str) -> list[str]:
     """With full paths, since neither systemd nor the menu has the shell's environment."""
-    command = [sys.executable, "-P", "-m", "peerward_agent", *words, "--home", str(home)]
+    command = [*PEERWARD, *words, "--home", str(home)]
     if not all(map(str.isprintable, command)):
         raise InputError("The path of the site's folder has a control character. Rename it.")
     return command

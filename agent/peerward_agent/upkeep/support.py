@@ -118,5 +118,8 @@ def _status(ask: Ask) -> dict[str, Any]:
     site = ask(requests.Status())
     return _only(_SITE, site) | {
         "peers": [_only(_PEER, peer) for peer in site["peers"]],
-        "studies": [_only(_STUDY, ask(requests.Show(study=s["id"]))) for s in site["studies"]],
+        "studies": [
+            _only(_STUDY, ask(requests.Show(study=study["id"], last=0)))
+            for study in site["studies"]
+        ],
     }

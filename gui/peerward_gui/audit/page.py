@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QLineEdit
 
 from peerward_agent.cli.audit_text import verdict_in_words
 from peerward_agent.control import requests
-from peerward_agent.imaging.notes import counted
 from peerward_agent.progress import Progress
 from peerward_gui.audit.trail import COLUMNS, Ask, Trail
 from peerward_gui.background import Task, asking, in_background
@@ -53,9 +52,14 @@ class AuditPage(Page):
 
     def _read(self, more: Callable[[Ask], Trail]) -> None:
         def work(progress: Progress) -> Trail:
-            return more(lambda request: asking(self.link.home, request)(progress))
+            def ask(request: requests.ShowAudit) -> Any:
+                progress(step, 0, 0)  # where a cancelled reading ends
+                return asking(self.link.home, request)(progress)
 
-        self._reading.run("" if self._trail.entries else "Reading the trail", work, self._take)
+            return more(ask)
+
+        step = "" if self._trail.entries else "Reading the trail"
+        self._reading.run(step, work, self._take)
 
     def _take(self, trail: Trail) -> None:
         self._trail = trail
@@ -76,7 +80,7 @@ class AuditPage(Page):
         read = len(self._trail.entries)
         some = f"{len(rows):,} of " if len(rows) < read else ""
         more = "" if self._trail.whole else " so far"
-        self._count.setText(f"{some}{counted(read, 'event')}{more}")
+        self._count.setText(f"{some}{read:,} {'entry' if read == 1 else 'entries'}{more}")
         self._spell_out()
 
     def _spell_out(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from peerward_agent.imaging.notes import counted, some
 from peerward_agent.imaging.pacs.archive import Archive
 from peerward_agent.imaging.pacs.worklist import Entry
-from peerward_agent.jobs.pacs_requests import Delivered, Ranked, SearchPacs
+from peerward_agent.jobs.pacs_requests import Delivered, Ranked, Search, SearchPacs
 from peerward_agent.places import private_folder
 from peerward_agent.progress import Progress
 from peerward_gui.cells import Cell, Column, Rows
@@ -74,10 +74,8 @@ def search(workers: Workers, query: Query, progress: Progress) -> Found:
         else:
             model = Path(shutil.copyfile(query.source, model.with_stem(query.source.stem)))
         progress("Looking for exams", 0, 0)
-        job = SearchPacs(
-            query.pacs, model, query.first, query.last, query.modality, query.finding, out
-        )
-        ranked = workers.models.run(job, progress)
+        search = Search(query.pacs, query.first, query.last, out, query.modality, query.finding)
+        ranked = workers.models.run(SearchPacs(search, model), progress)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

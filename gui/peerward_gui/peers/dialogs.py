@@ -49,7 +49,7 @@ def show_diagnosis(parent: QWidget, report: dict[str, Any]) -> None:
 
 class JoinDialog(Dialog):
     def __init__(self, parent: QWidget, link: SiteLink) -> None:
-        super().__init__(parent, "Join a federation", "Paste the whole code from the e-mail.", 560)
+        super().__init__(parent, "Join a consortium", "Paste the whole code from the e-mail.", 560)
         self.code, self.activity = CodeBox(), Activity(link.home)
         self.join = Button("Join", self._join, "primary")
         self.accepted.connect(link.poll)

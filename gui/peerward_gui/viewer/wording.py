@@ -1,13 +1,11 @@
 """What the viewer says of a model, a picture and a probability, on screen and in a saved PNG."""
 
 from peerward_agent.jobs.view_requests import LoadedModel, Series, Window
+from peerward_agent.report import cautions
 from peerward_agent.variants import Variant
 
 CAUTION = "Research software, not a medical device. Do not use it for a patient's care."
-UNLIKE = (
-    "This does not look like the images that the model was trained on, so the prediction may mean"
-    " nothing. Check that it is the same kind of exam, and upright."
-)
+UNLIKE = f"This image {cautions.UNLIKE}"
 TITLES: dict[Variant, str] = {
     "federated": "Federated model",
     "best": "Federated model, best round",

@@ -52,8 +52,7 @@ class Activity(QWidget):
             done(result)
 
         self._task = in_background(self, work, finish, self.say, self._progress)
-        if step:
-            self._progress(step, 0, 0)
+        self._progress(step, 0, 0)
 
     def ask(
         self, step: str, request: "Request", done: Callable[[Any], object], *held: QWidget
@@ -74,5 +73,6 @@ class Activity(QWidget):
         self.say("")
 
     def _progress(self, step: str, done: int, total: int) -> None:
-        self.busy.progress(step, done, total)
-        self.show()
+        if step:
+            self.busy.progress(step, done, total)
+            self.show()

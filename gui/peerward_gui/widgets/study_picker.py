@@ -1,4 +1,4 @@
-"""Chooses the study in view, which the Monitor and the Results share."""
+"""Chooses the study in view, which several screens share."""
 
 from collections.abc import Callable
 from typing import Any

@@ -14,7 +14,7 @@ Role = Literal["title", "figure", "heading", "strong", "body", "muted", "caption
 
 
 def as_html(text: str) -> str:
-    """For what always renders HTML: tool tips, and pyqtgraph's labels."""
+    """For tool tips, which always render HTML."""
     return f'<span style="white-space: pre-wrap">{html.escape(text)}</span>' if text else ""
 
 

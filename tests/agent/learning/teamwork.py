@@ -14,6 +14,8 @@ from tests.agent.learning.studies import PLAIN
 
 JOB, DONE = TypeAdapter(TrainRound), TypeAdapter(TrainedRound)
 VIT = {"backbone": "test_vit", "size": 32}
+UNUSED = {"backbone": "test_vit2", "size": 32, "head": {"reads": "blocks"}}
+WITHDRAWN = "patient-4711"
 
 
 def hurry(step, done, total):
@@ -23,6 +25,7 @@ def hurry(step, done, total):
 
 TRIALS = {
     "transformer": (VIT | {"proximal": 0.1, "batch_size": 15}, silent),
+    "unused-tensors": (UNUSED | {"proximal": 0.1}, silent),
     "lora": (VIT | {"train": "lora"}, silent),
     "tiny-batches": (VIT | {"batch_size": 3}, hurry),
     "batch-norm": ({"size": 32}, silent),
@@ -49,6 +52,8 @@ def lead(folder):
             (job.folder / "done").write_bytes(DONE.dump_json(train.train_round(job, progress)))
         except RuntimeError as error:
             (job.folder / "error").write_text(str(error))
+    store = torchrun._Member.of_this_process().store
+    (folder / "orders").write_bytes(b"".join(store.get(f"order/{n}") for n in range(len(TRIALS))))
     torchrun.dismiss()
 
 

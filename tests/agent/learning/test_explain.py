@@ -8,9 +8,10 @@ from PIL import Image
 
 from peerward_agent.imaging.cases import Cases
 from peerward_agent.imaging.synthetic import radiograph
-from peerward_agent.jobs.explain import explain, unlike_training, write_overlays
+from peerward_agent.jobs.explain import explain, write_overlays
 from peerward_agent.jobs.first_model import first_network
 from peerward_agent.jobs.ingest import read_inputs
+from peerward_agent.jobs.predict import unlike_training
 from peerward_agent.jobs.train import train_apart
 from peerward_agent.learning import likeness
 from peerward_agent.learning.maps.attention import SliceAttention, attention

@@ -41,7 +41,7 @@ def both_ways(alone_on_loopback, cases_file, tmp_path_factory):
         (own := folder / name).mkdir()
         plan = plan_of(settings, own)
         files = own / plan.fixed.id, own / plan.first_model, None, cases_file
-        jobs[name] = TrainRound(plan, 1, *files, frozenset(), 10, own)
+        jobs[name] = TrainRound(plan, 1, *files, frozenset({teamwork.WITHDRAWN}), 10, own)
         (own / "job").write_bytes(teamwork.JOB.dump_json(jobs[name]))
     command = [*TORCHRUN, "-m", teamwork.__name__, folder]
     with subprocess.Popen(command, cwd=ROOT) as launcher:
@@ -69,7 +69,7 @@ def assert_alike(team, one):
     assert np.linalg.norm(team[1] - one[1]) < 0.01 * np.linalg.norm(one[1])
 
 
-@pytest.mark.parametrize("name", ["transformer", "lora", "tiny-batches", "hurried", "afterwards"])
+@pytest.mark.parametrize("name", sorted(teamwork.TRIALS.keys() - {"batch-norm", "failing"}))
 def test_two_processes_train_what_one_does(both_ways, name):
     assert_alike(*both_ways[1](name))
 
@@ -80,6 +80,12 @@ def test_batch_norm_sees_each_process_s_part_as_it_would_each_pass(both_ways):
 
 def test_the_site_hears_why_another_process_failed(both_ways):
     assert (both_ways[0] / "failing" / "error").read_text() == "process 1: out of memory"
+
+
+def test_no_patient_is_named_in_torchruns_open_store(both_ways):
+    orders = (both_ways[0] / "orders").read_text()
+    assert "afterwards" in orders
+    assert teamwork.WITHDRAWN not in orders
 
 
 def test_a_site_under_torchrun_is_one_site_and_ends_with_its_study(

@@ -17,7 +17,8 @@ from peerward_agent.imaging.pacs.worklist import read_worklist
 from peerward_agent.jobs import pacs_search
 from peerward_agent.jobs.ingest import read_entries, read_inputs
 from peerward_agent.jobs.model_file import About, ModelFile, save_model
-from peerward_agent.jobs.pacs_search import Search, search_pacs
+from peerward_agent.jobs.pacs_requests import Search
+from peerward_agent.jobs.pacs_search import search_pacs
 from peerward_agent.jobs.pacs_send import send_results
 from peerward_agent.jobs.predict import open_network, predict
 from peerward_agent.progress import silent
@@ -76,7 +77,7 @@ def chances(model, cases):
 def test_a_search_ranks_every_chest_radiograph_despite_a_cap(pacs, model, tmp_path, way):
     assert len(pacs.get("dicom-web/studies?StudyDate=20240301").json()) <= CAP + 1
     file, out = pacs.known_to(tmp_path, way), tmp_path / "worklist.csv"
-    worklist, skipped, warnings = search_pacs(Search(file, *MARCH, out, "DX"), model, silent)
+    worklist, skipped, warnings, _ = search_pacs(Search(file, *MARCH, out, "DX"), model, silent)
     assert sorted(entry.accession for entry in worklist.entries) == sorted(CHESTS)
     assert {each.image for each in skipped} == {"A21", "A22"}
     assert not warnings

@@ -73,6 +73,9 @@ def test_approval_status_and_report_say_what_protects_and_what_is_spent(finished
     assert "training loss" not in asked
     assert 7.9 < a.study()["privacy"]["spent"] <= 8
     assert "of epsilon 8." in a("status").stdout
+    trail = a("audit", "show").stdout
+    assert "approved with about" in trail
+    assert "cases" not in trail, "the count is of patients, with noise"
     assert "Attack AUC" in a("privacy", "audit", "first").stdout
     a("report", "first", "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -11,7 +11,7 @@ import torch
 
 from peerward_agent.learning.privacy.randomness import noised
 from peerward_protocol.deltas import Vector
-from peerward_protocol.measures import square
+from peerward_protocol.measures import buffers_of, square
 from peerward_protocol.noise import Noise, noise_makers
 from peerward_protocol.plan import Layout
 from peerward_protocol.privacy_settings import PrivacySettings
@@ -46,7 +46,7 @@ def noised_update(
 ) -> Vector:
     """Any other data at this site could move the update by twice the bound, and the vote by one."""
     sizes = [tensor.size for tensor in layout.tensors]
-    learned = np.repeat([not tensor.buffer for tensor in layout.tensors], sizes)
+    learned = ~buffers_of(layout)[0]
     place = sum(sizes[: [tensor.name for tensor in layout.tensors].index(CLIP_BOUND)])
     bound = bound_of(privacy, float(base[place]))
     kept, fitted = clipped(delta[learned], bound)
