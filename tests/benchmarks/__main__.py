@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 NAMES = (
-    *("reference", "exchange", "frozen", "memory", "device"),
+    *("reference", "exchange", "frozen", "memory", "device", "options"),
     *("predict", "long_study", "window", "viewer"),
 )
 

@@ -1,12 +1,8 @@
 """`peerward predict` against a plain pydicom and timm loop, each as a whole process.
 
-python -m tests.benchmarks.predict WORK [--images 600]
-
-Run it on an idle machine. WORK keeps the generated files between runs: about 7 MB an image. The
-standard recipe's network is much the slower, and gets half of the images.
+The generated files take 4 GB. The standard recipe's network is much the slower, and gets half.
 """
 
-import argparse
 import csv
 import os
 import subprocess
@@ -81,7 +77,6 @@ def compare(model, folder):
     same, apart = ours.argmax(1) == plain.argmax(1), np.abs(ours - plain).max(1)
     assert np.mean(same | (apart < 0.1)) >= 0.98
     return {
-        "images": len(ours),
         "seconds": seconds,
         "plain_seconds": plain_seconds,
         "ratio": plain_seconds / seconds,
@@ -96,27 +91,8 @@ def compare(model, folder):
 def measure(work, images=600):
     work, found = Path(work).absolute(), {}
     for number, (name, (study, every)) in enumerate(STUDIES.items()):
-        if not (model := work / f"model-{number}.safetensors").exists():
-            write_model(model, study)
-        found[name] = {
-            "one": compare(model, write_folder(work, 1, 1)),
-            "many": compare(model, write_folder(work, images, every)),
-        }
+        write_model(model := work / f"model-{number}.safetensors", study)
+        for folder in write_folder(work, 1, 1), write_folder(work, images, every):
+            for key, value in compare(model, folder).items():
+                found[f"{name}, {len(list(folder.iterdir()))} files: {key}"] = value
     return found
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--images", type=int, default=600)
-    given = parser.parse_args()
-    for name, runs in measure(given.work, given.images).items():
-        print(name)
-        for one in runs.values():
-            print(
-                "  {images:4} files {seconds:6.1f} s, the loop {plain_seconds:6.1f} s:"
-                " {ratio:.2f} times as fast. Processors: {processor_seconds:.1f} s and"
-                " {plain_processor_seconds:.1f} s\n             {classes_called} classes called,"
-                " {same_class:.1%} the same; probabilities differ by {greatest_difference:.4f}"
-                " at most".format(**one)
-            )

@@ -21,7 +21,8 @@ from peerward_agent.jobs.requests import PrepareCases
 from peerward_agent.store.home import cases_file
 from peerward_protocol.errors import PeerwardError
 
-POLL = 0.25
+POLL, SLOW_POLL, SLOW_AFTER = 0.25, 1.0, 10.0
+"""Asking at the quicker pace takes 3% of two cores, so a long study has it only at its end."""
 
 
 def simulate(job: Simulation, display: Display) -> dict[str, Any]:
@@ -123,6 +124,7 @@ def _start(
 
 
 def _follow(sites: list[LocalSite], display: Display) -> list[dict[str, Any]]:
+    slow_from = time.monotonic() + SLOW_AFTER
     while True:
         statuses = [site.ask(requests.Status()) for site in sites]
         studies = {status["name"]: status["studies"][0] for status in statuses}
@@ -132,4 +134,6 @@ def _follow(sites: list[LocalSite], display: Display) -> list[dict[str, Any]]:
                 raise PeerwardError(f"{name}: {study['detail']}")
         if all(study["state"] == "done" for study in studies.values()):
             return statuses
-        time.sleep(POLL * max(1, len(sites) / 3))
+        ending = any(study["round"] >= study["rounds"] for study in studies.values())
+        pause = POLL if ending or time.monotonic() < slow_from else SLOW_POLL
+        time.sleep(pause * max(1, len(sites) / 3))
