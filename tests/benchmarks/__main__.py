@@ -21,8 +21,9 @@ NAMES = (
 
 def run(name, **given):
     measure = importlib.import_module(f"tests.benchmarks.{name}").measure
-    found = measure(**{key: given[key] for key in inspect.signature(measure).parameters})
-    print(name, *(f"  {key:64}{value:16,.3f}" for key, value in found.items()), sep="\n")
+    wanted = given.keys() & inspect.signature(measure).parameters
+    found = measure(**{key: given[key] for key in wanted})
+    print(name, *(f"  {key:76}{value:16,.3f}" for key, value in found.items()), sep="\n")
 
 
 def main():
