@@ -45,7 +45,7 @@ def progress_bars() -> Iterator[Progress]:
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TaskProgressColumn("{task.completed:,.0f} of {task.total:,.0f}"),
         progress.TimeRemainingColumn(),
     )
     tasks: dict[str, progress.TaskID] = {}
@@ -55,7 +55,7 @@ def progress_bars() -> Iterator[Progress]:
 
         def show(step: str, done: int, total: int) -> None:
             if step not in tasks:
-                tasks[step] = bars.add_task(step)
+                tasks[step] = bars.add_task(step, total=None)
                 if not console.is_terminal:
                     note(f"{step}...")
             bars.update(tasks[step], completed=done, total=total or None)

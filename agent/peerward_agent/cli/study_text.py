@@ -25,6 +25,9 @@ def print_studies(studies: list[dict[str, Any]]) -> None:
     for study in studies:
         if study["detail"]:
             print(f"{study['name']}: {study['detail']}")
+        if at := study["activity"]:
+            count = f", {at['done']:,} of {at['total']:,}" if at["total"] else ""
+            print(f"{study['name']}: {at['step']}{count}.")
         privacy = study["privacy"]
         print(f"{study['name']}: {privacy['summary']} {spending_in_words(privacy)}".strip())
     for study in studies:

@@ -21,7 +21,8 @@ def first_network(settings: StudySettings) -> Network:
 
 
 def make_first_model(job: MakeFirstModel, progress: Progress) -> FirstModel:
-    progress("Making the first model", 0, 0)
+    hub = job.settings.model.pretrained is True
+    progress("Getting the pretrained weights" if hub else "Making the first model", 0, 0)
     network = first_network(job.settings)
     _try_out(network, job.settings)
     vector, fixed = network.vector(), safetensors.numpy.save(network.fixed())

@@ -103,9 +103,16 @@ def _create(settings: StudySettings, pretrained: bool | str) -> Any:
         if pretrained:
             raise InputError(
                 f"The pretrained weights of {name} could not be loaded: {reason}\nWithout access"
-                " to huggingface.co, set model.pretrained to the path of a safetensors file."
+                f" to the internet here, fetch {_address_of(config)} on another machine, and set"
+                " model.pretrained to its path."
             ) from error
         raise InputError(f"{name} cannot be built with these settings: {reason}") from error
+
+
+def _address_of(config: Any) -> str:
+    if repository := getattr(config, "hf_hub_id", None):
+        return f"https://huggingface.co/{repository}/resolve/main/model.safetensors"
+    return "them as a safetensors file"
 
 
 def _require_all_but_the_head(module: Any, file: str) -> None:

@@ -150,7 +150,7 @@ class Calibration(Value):
         whose = "a stated prevalence" if stated else "their prevalence"
         lines = [f"The probabilities are recalibrated{on} to {whose} ({listed})."]
         if scarce := [name for name in fitted if not self.fit[name].ladder]:
-            lines.append(f"Few of those patients had {some(scarce, 20)}, so the fit is rough.")
+            lines.append(f"With so few patients, the fit is rough for {some(scarce, 20)}.")
         if untouched:
             lines.append(f"For {some(untouched, 20)} they still assume that {even}.")
         return lines

@@ -9,7 +9,7 @@ import numpy as np
 from peerward_agent.report.bootstrap import DRAWS, Bootstrap, Estimate, estimate
 from peerward_agent.report.delong import delong_p
 from peerward_agent.report.predictions import Predictions
-from peerward_agent.report.scores import draw_scores
+from peerward_agent.report.scores import draw_scores, macro
 
 ALONE, FEDERATED, TUNED = "Trained alone", "Federated", "Federated, then tuned here"
 COMPARED = "auc", "balanced_accuracy"
@@ -53,7 +53,8 @@ def worth_joining(
         return replace(comparison, answer=_answer(comparison))
     answer = (
         f"The data cannot tell. A verdict needs {FEWEST_PATIENTS} test patients with a class and"
-        f" {FEWEST_PATIENTS} without it, and this site has {comparison.patients:,} in all."
+        f" {FEWEST_PATIENTS} without it. No class has that among this site's"
+        f" {comparison.patients:,}."
     )
     return replace(comparison, answer=answer)
 
@@ -66,14 +67,20 @@ def compare(
     if not all(np.array_equal(first.ids, other.ids) for other in others):
         raise ValueError("models are compared on the same cases, in the same order")
     bootstrap = Bootstrap(first.owners, draws)
-    drawn = {name: draw_scores(model, bootstrap)[0] for name, model in models.items()}
-    enough, differences = bool(first.classes_with(FEWEST_PATIENTS)), []
+    drawn = {name: draw_scores(model, bootstrap) for name, model in models.items()}
+    scores = {name: {key: estimate(of[key]) for key in COMPARED} for name, (of, _) in drawn.items()}
+    common, differences = first.classes_with(FEWEST_PATIENTS), []
     for model, against in pairs:
-        auc, accuracy = (estimate(drawn[model][key] - drawn[against][key]) for key in COMPARED)
+        (ours, our_classes), (theirs, their_classes) = drawn[model], drawn[against]
+        auc, accuracy = (estimate(ours[key] - theirs[key]) for key in COMPARED)
         p = delong_p(models[model], models[against])
-        verdict = _verdict(auc, p) if enough else "cannot tell"
+        verdict = _verdict(auc, p) if common else "cannot tell"
+        if verdict != "cannot tell" and common != first.classes_with(1):
+            # Every draw has the same few patients of a rare class, so the rest must agree.
+            gain = macro([our_classes[at]["auc"] - their_classes[at]["auc"] for at in common])
+            borne_out = _verdict(estimate(gain), delong_p(models[model], models[against], common))
+            verdict = verdict if verdict == borne_out else "cannot tell"
         differences.append(Difference(model, against, auc, accuracy, p, verdict))
-    scores = {name: {key: estimate(of[key]) for key in COMPARED} for name, of in drawn.items()}
     return Comparison(first.count_patients(), scores, differences)
 
 
@@ -103,16 +110,18 @@ def _answer(comparison: Comparison) -> str:
         }[joining.verdict]
         + _by_how_much(joining)
     ]
-    for difference, other in zip(
-        tuning, ("the one trained alone", "the federated one"), strict=False
-    ):
+    rivals = (
+        ("Tuned further on this site's cases, it", "the one trained alone"),
+        ("That tuned model", "the federated one"),
+    )
+    for difference, (subject, other) in zip(tuning, rivals, strict=False):
         said = {
             "better": "is better than",
             "worse": "is worse than",
             "the same": "is as good as",
             "cannot tell": "may be better or worse than",
         }[difference.verdict]
-        sentences.append(f"The tuned model {said} {other}{_by_how_much(difference)}")
+        sentences.append(f"{subject} {said} {other}{_by_how_much(difference)}")
     return " ".join(sentences)
 
 

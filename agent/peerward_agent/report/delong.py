@@ -22,9 +22,9 @@ def auc_and_variance(
     return auc, None if math.isnan(variance) else variance
 
 
-def delong_p(first: Predictions, second: Predictions) -> float | None:
+def delong_p(first: Predictions, second: Predictions, classes: Sequence[int] = ()) -> float | None:
     """Two-sided, for the mean AUC of two models on the same cases in the same order."""
-    if not (classes := first.classes_with(1)):
+    if not (classes := classes or first.classes_with(1)):
         return None
     (one, of_one), (other, of_other) = _influence(first, classes), _influence(second, classes)
     error = float(np.linalg.norm(of_one - of_other))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from peerward_agent.report.assessment import Assessment
-from peerward_agent.report.comparison import COMPARED, MARGIN, Comparison
+from peerward_agent.report.comparison import COMPARED, FEWEST_PATIENTS, MARGIN, Comparison
 from peerward_agent.report.curves import confusion
 from peerward_agent.report.table import Cell, Table
 
@@ -102,6 +102,7 @@ def differences(comparison: Comparison) -> Table:
     note = (
         "The verdict is on the AUC, and speaks for these patients and this one training."
         f' "The same" means that the whole interval lies within {MARGIN} of zero.'
+        f" A verdict must also hold without any class of fewer than {FEWEST_PATIENTS} patients."
     )
     return Table("Their differences", header, rows, note, labels=2)
 

@@ -88,6 +88,15 @@ def test_weights_come_from_a_file_and_the_head_is_new(tmp_path):
         first_network(study("test_vit", str(tmp_path / "start.safetensors")))
 
 
+def test_a_site_with_no_internet_is_told_which_file_to_bring(monkeypatch):
+    def offline(*_, **__):
+        raise OSError("No route to host")
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    with pytest.raises(InputError, match=r"timm/resnet18\.a1_in1k/resolve/main/model\.safetensors"):
+        first_network(study("resnet18.a1_in1k", pretrained=True))
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from peerward_agent.report.comparison import worth_joining
 from peerward_agent.report.delong import auc_and_variance, delong_p
@@ -78,6 +78,17 @@ def test_the_verdict_says_no_more_than_the_data(cases, skills, verdict, words):
 def test_equally_good_models_on_few_patients_are_seldom_told_apart():
     answers = [worth_joining(*rivals(60, 1.2, 1.2, seed=s), None, 200).answer for s in range(60)]
     assert sum(answer.startswith("The data cannot tell.") for answer in answers) >= 54
+
+
+@pytest.mark.parametrize("rare", [1, 2])
+def test_a_class_of_a_patient_or_two_decides_no_verdict(rare):
+    """Every draw has the same few of them, so the interval hides how much they vary."""
+    targets, verdicts = np.eye(3)[[0] * 30 + [1] * 30 + [2] * rare], []
+    for seed in range(100):
+        noises = np.random.default_rng(seed).normal(size=(2, *targets.shape))
+        equals = (given(targets, softmax(targets + noise, axis=1)) for noise in noises)
+        verdicts.append(worth_joining(*equals, None, 200).differences[0].verdict)
+    assert verdicts.count("cannot tell") >= 94
 
 
 def test_a_site_with_one_class_gets_no_verdict_and_other_cases_are_refused():
