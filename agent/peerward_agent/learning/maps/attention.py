@@ -53,8 +53,6 @@ class SliceAttention:
 class Attention:
     label: int
     method: Method
-    slice_weights: NDArray[np.float32]
-    """How much more each slice speaks for the class than the case's average slice, in log odds."""
     slices: list[SliceAttention]
     """Those that weighed most, in that order."""
 
@@ -85,12 +83,8 @@ def attention(
     maps = torch.stack([explain(network, images[i : i + 1], direction) for i in chosen])
     maps = (maps / maps.max().clamp(min=torch.finfo(maps.dtype).tiny)).cpu()
     cell = _stride(network, cases.image_size / maps.shape[-1]) / cases.image_size
-    return Attention(
-        label,
-        method,
-        weights.cpu().numpy(),
-        [SliceAttention(i, values.numpy(), cell) for i, values in zip(chosen, maps, strict=True)],
-    )
+    shown = zip(chosen, maps, strict=True)
+    return Attention(label, method, [SliceAttention(i, map_.numpy(), cell) for i, map_ in shown])
 
 
 @torch.no_grad()
