@@ -28,6 +28,7 @@ class Findings(QFrame):
         self.title, self.origin = Elided(role="heading"), Label(role="caption", wrap=True)
         self.truth, self.calibration = Label(role="strong", wrap=True), Label("", "caption", True)
         self.evidence, self._scale = Label(role="caption", wrap=True), ColourScale()
+        self.surprise = Label(wrap=True)
         self.busy, self.warning, self.trouble = Busy(), Banner(), Banner()
         self._raw = Pill("Not recalibrated", "warning")
         self._raw.hide()
@@ -35,7 +36,8 @@ class Findings(QFrame):
         self._bars = column(gap=0)
         ends = row(Label("Less", "caption"), (self._scale, 1), Label("More", "caption"))
         self._legend = panel(ends)
-        self._notes = panel(column(rule(), self.evidence, self._legend, self.calibration))
+        notes = self.surprise, rule(), self.evidence, self._legend, self.calibration
+        self._notes = panel(column(*notes))
         heading = column(row((self.title, 1), self._raw), self.origin, gap=TIGHT // 2)
         parts = heading, self.busy, self.warning, self.trouble, self.truth, self._bars, self._notes
         area = scrolling(column(*parts, None, gap=SMALL, margin=MEDIUM))
@@ -66,6 +68,8 @@ class Findings(QFrame):
         for at, bar in enumerate(self.bars):
             probability = verdict.probabilities[at] if verdict else None
             bar.mirror(probability, bool(verdict and verdict.calls[at]), at == label)
+        self.surprise.setText(wording.surprise(model, verdict))
+        self.surprise.setVisible(bool(self.surprise.text()))
         words = wording.evidence(opinion.model, label, opinion.method)
         if opinion.layers is None:
             words = "" if opinion.trouble else "Working out the map…"

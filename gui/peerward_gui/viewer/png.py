@@ -55,6 +55,7 @@ def caption(scene: Scene) -> list[str]:
         lines += [
             f"{wording.TITLES[model.variant]} · {wording.origin(model)}",
             " · ".join(f"{n} {wording.percent(p)}{' (called)' * c}" for n, p, c in figures),
+            wording.surprise(model, verdict),
             wording.evidence(model, opinion.label, opinion.method) * (scene.slice in scene.layers),
             wording.UNLIKE * verdict.unlike_training,
             model.calibration,

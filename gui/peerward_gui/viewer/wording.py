@@ -1,6 +1,6 @@
 """What the viewer says of a model, a picture and a probability, on screen and in a saved PNG."""
 
-from peerward_agent.jobs.view_requests import LoadedModel, Series, Window
+from peerward_agent.jobs.view_requests import LoadedModel, Series, Verdict, Window
 from peerward_agent.report import cautions
 from peerward_agent.variants import Variant
 
@@ -29,6 +29,20 @@ def origin(model: LoadedModel) -> str:
 
 def evidence(model: LoadedModel, label: int | None, method: str) -> str:
     return "" if label is None else f"Evidence for {model.classes[label]}, by {method}."
+
+
+def surprise(model: LoadedModel, verdict: Verdict | None) -> str:
+    """For a call that looks like a mistake."""
+    if verdict is None or model.multi_label:
+        return ""
+    chances = verdict.probabilities
+    if chances[verdict.leading] == max(chances):
+        return ""
+    called, likeliest = model.classes[verdict.leading], model.classes[chances.index(max(chances))]
+    return (
+        f'"{called}" is called though "{likeliest}" is more probable, or it would too often be'
+        " missed. The rule is below."
+    )
 
 
 def sentence(reason: str) -> str:

@@ -1,6 +1,7 @@
 """The viewer's arithmetic, with no window and no worker."""
 
 from io import BytesIO
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +14,9 @@ from peerward_agent.imaging.formats.frame import Levels
 from peerward_agent.imaging.formats.original import Original
 from peerward_agent.jobs import turns
 from peerward_agent.jobs.view_depth import as_plane
-from peerward_agent.jobs.view_requests import Window
+from peerward_agent.jobs.view_requests import Verdict, Window
 from peerward_gui.viewer.viewport import Viewport, visible_part
-from peerward_gui.viewer.wording import percent
+from peerward_gui.viewer.wording import percent, surprise
 from peerward_gui.viewer.workers import Workers
 from tests.agent.imaging import encodings
 from tests.agent.imaging.encodings import Encoding, as_bytes, encode, with_pixels
@@ -142,3 +143,10 @@ def test_images_left_by_a_crash_are_deleted_but_not_another_windows(tmp_path):
     assert (left.exists(), kept.exists()) == (False, True)
     one.close(), other.close()
     assert not [path for path in (tmp_path / ".viewer").iterdir() if path.is_dir()]
+
+
+def test_a_call_that_is_not_the_most_probable_class_is_explained():
+    model = SimpleNamespace(classes=("normal", "bacterial", "viral"), multi_label=False)
+    rare, usual = (Verdict((0.01, 0.86, 0.13), (), leading, False) for leading in (2, 1))
+    assert surprise(model, rare).startswith('"viral" is called though "bacterial" is more probable')
+    assert surprise(model, usual) == surprise(model, None) == ""
