@@ -22,11 +22,11 @@ from peerward_protocol.ledger import decisions, work
 from peerward_protocol.messages import Want
 from peerward_protocol.plain_rounds import PlainRounds
 from peerward_protocol.records import Publish
-from peerward_protocol.rounds import KEPT_ROUNDS, Rounds
+from peerward_protocol.rounds import Rounds
 from peerward_protocol.secure.rounds import SecureRounds
 from peerward_protocol.secure.supply import SecureSupply
 from peerward_protocol.study import Study
-from peerward_protocol.supply import Supply
+from peerward_protocol.supply import KEPT_ROUNDS, Supply
 from peerward_protocol.sync import Sync
 from peerward_protocol.transfer import Transfer, Wanted
 from peerward_protocol.values import BlobId, SiteId

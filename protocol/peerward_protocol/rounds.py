@@ -30,8 +30,11 @@ from peerward_protocol.study import Study
 from peerward_protocol.supply import RETRY_AFTER, Supply
 from peerward_protocol.values import BlobId, SiteId
 
-KEPT_ROUNDS = 3
 LONGEST_REST = 240.0
+MODEL_LOST = (
+    "No site in reach has the study's model. It ends once one that has it returns, or is restored"
+    " from a backup."
+)
 
 State = Literal["proposed", "running", "waiting", "paused", "done", "left", "failed"]
 
@@ -52,7 +55,7 @@ class Rounds(ABC):
         self.waiting_for: list[SiteId] = []
         self.trouble: str | None = None
         self.why_waiting: str | None = None
-        """Why this site may sign nothing for now."""
+        """What holds this site up, if it is not other sites' work."""
         self._me = me
         self._study = study
         self._supply = supply
@@ -71,6 +74,8 @@ class Rounds(ABC):
         ready &= self._supply.has_model(position.base, position.derivation, proposer)
         if position.round > study.last_round or self._ending.result():
             self._end()
+            if self._supply.is_lost(self.position.base):
+                self.why_waiting = MODEL_LOST
         else:
             self._play(ready)
         if self.done:
@@ -211,7 +216,10 @@ class Rounds(ABC):
             return  # moving prunes blobs that the mix may be reading
         self.stop_training()
         study = self._study
-        skipped = self.position.skipped if study.has_signed(self._me, number) else number
+        # A restored site may jump to a round that it has signed, over one that it has not.
+        passed = range(number, min(number, self.position.round) - 1, -1)
+        unsigned = (each for each in passed if not study.has_signed(self._me, each))
+        skipped = next(unsigned, self.position.skipped)
         self.position = Position(
             round=number + 1, base=model, derivation=derivation, skipped=skipped, best=self._best()
         )

@@ -13,6 +13,7 @@ from peerward_protocol.study import Study
 from peerward_protocol.transfer import Transfer, Wanted
 from peerward_protocol.values import BlobId, SiteId
 
+KEPT_ROUNDS = 3
 RETRY_AFTER = 15.0
 
 
@@ -51,7 +52,7 @@ class Supply:
         updates, size = self._study.updates_of(derivation), self._study.plan.layout.dense_bytes
         if not updates or not self._may_give(updates, model):
             return self.has_blob(model, size, holder)
-        if any(u.body.base not in self._held or self.is_lost(u.body.delta.id) for u in updates):
+        if any(u.body.base not in self._held or self._out_of_reach(u) for u in updates):
             self.has_blob(model, size, holder)
             if not self.is_lost(model):
                 return False
@@ -108,6 +109,11 @@ class Supply:
 
     def _order(self, updates: Sequence[Record[Update]]) -> Mix | Unmask | None:
         return Mix(self._study.id, tuple(updates))
+
+    def _out_of_reach(self, record: Record[Update]) -> bool:
+        """After rounds of abstentions, a base can be older than the deltas that sites keep."""
+        delta, pruned = record.body.delta.id, self._study.newest_round - KEPT_ROUNDS
+        return self.is_lost(delta) or (delta not in self._held and record.body.round <= pruned)
 
     def _may_give(self, updates: Sequence[Record[Update]], model: BlobId) -> bool:
         """A derivation is a peer's word, and may be false."""

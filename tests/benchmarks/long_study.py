@@ -27,10 +27,9 @@ from peerward_protocol.identity import Identity
 from peerward_protocol.ledger import work
 from peerward_protocol.plan import Blob, Layout, Plan, Tensor
 from peerward_protocol.records import Admission, Approval, AuditHead, Card, Update, sign
-from peerward_protocol.rounds import KEPT_ROUNDS
 from peerward_protocol.settings import StudySettings
 from peerward_protocol.site import Site
-from peerward_protocol.supply import derivation_of
+from peerward_protocol.supply import KEPT_ROUNDS, derivation_of
 from peerward_protocol.values import digest
 from tests.sites import Sites, eventually, peerward
 

@@ -5,6 +5,7 @@ import pytest
 from peerward_protocol import events, messages
 from peerward_protocol.plan import Layout, Tensor
 from peerward_protocol.records import Abstention, Admission, Update, read_stored, sign
+from peerward_protocol.rounds import MODEL_LOST
 from tests.protocol.simulator import Simulation, is_work, mixed_sites
 
 
@@ -189,3 +190,20 @@ def test_a_site_that_cannot_keep_up_does_not_fill_its_disk_while_the_others_go_o
     del behind.mix
     net.finish()
     assert len(net.model_ids()) == 1
+
+
+def test_sites_that_have_all_lost_the_result_say_so_until_one_has_it_again():
+    net = Simulation(2, rounds=2)
+    net.finish()
+    backup = net["a"].disk.backup()
+    for node in net:
+        node.crash()
+        node.disk.blobs = {b: node.disk.blobs[b] for b in (net.plan.first_model, net.plan.fixed.id)}
+        node.start()
+    net.wait(90)
+    assert {node.rounds.why_waiting for node in net} == {MODEL_LOST}
+    net["a"].crash()
+    net["a"].disk = backup
+    net["a"].start()
+    net.finish()
+    assert {node.rounds.why_waiting for node in net} == {None}

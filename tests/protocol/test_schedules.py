@@ -13,6 +13,14 @@ def test_after_any_faults_the_sites_end_with_one_model(seed):
     Schedule(seed).run()
 
 
+def test_a_restored_site_is_not_awaited_in_a_round_that_it_jumped_over():
+    Schedule(4693).run()
+
+
+def test_a_base_that_is_older_than_the_kept_deltas_is_fetched_in_time():
+    Schedule(9530).run()
+
+
 def test_so_do_nineteen():
     Schedule(0, sites=19).run()
 
