@@ -113,6 +113,8 @@ def test_commands_that_are_not_run_are_well_formed(page):
             assert name not in GROUPS, command
             COMMANDS[name].make_context(command, rest)
         for place, word in enumerate(words):
+            if word == "tests.benchmarks":
+                word += ".__main__"
             if word.startswith("tests.benchmarks."):
                 word = word.replace(".", "/") + ".py"
             if word.startswith(("tests/", "packaging/")):

@@ -18,7 +18,7 @@ UNRUN = {
     r"peerward gui": _WINDOW,
     r"peerward service (install|remove)": "it would change this account's systemd",
     r"(openssl req|cp packaging/stunnel-\w+\.conf|stunnel) .*/etc/stunnel/.*": _STUNNEL,
-    r".*\btests[./]benchmarks[./].*": "a benchmark takes minutes, and most need outside data",
+    r".*\btests[./]benchmarks\b.*": "a benchmark takes minutes, and most need outside data",
 }
 
 
