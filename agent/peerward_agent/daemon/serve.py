@@ -136,7 +136,12 @@ async def _stop_when_done(agent: Agent, name: str) -> None:
 
 def _stop_when_told(agent: Agent, options: RunOptions) -> None:
     loop = asyncio.get_running_loop()
-    signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(agent.stop))
+
+    def stop(*_: object) -> None:
+        if not loop.is_closed():  # a second signal may come while the process is ending
+            loop.call_soon_threadsafe(agent.stop)
+
+    signal.signal(signal.SIGTERM, stop)
 
     def wait_for_end_of(pipe: int) -> None:
         os.read(pipe, 1)

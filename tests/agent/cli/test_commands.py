@@ -1,6 +1,7 @@
 import json
 import os
 import sqlite3
+import time
 
 import pytest
 
@@ -114,3 +115,12 @@ def test_a_study_is_proposed_and_declined_with_care(quick, tables, tmp_path):
     eventually(lambda: north.study()["state"] == "failed")
     assert south.json("study", "list")[0]["state"] == "left"
     assert "south (key" in north("study", "show", "tiny").stdout
+
+
+def test_being_told_to_stop_over_and_over_is_no_error(alone):
+    alone.start()
+    while alone.process.poll() is None:
+        alone.process.terminate()
+        time.sleep(0.001)
+    assert "has stopped." in alone.log.read_text()
+    assert "Traceback" not in alone.log.read_text()
