@@ -23,6 +23,7 @@ CHANGES = {
     "p2p-vit": {
         "model": {"backbone": "vit_tiny_patch16_224.augreg_in21k_ft_in1k"},
         "training": {"rounds": 5},
+        "exchange": {"compression": "none"},
     },
     "ct-vgg16": {"classes": ["benign", "malignant", "normal"]},
     "six-diseases": {
