@@ -3,7 +3,6 @@
 Four sites train a ResNet-18 from random weights, for four rounds.
 """
 
-import time
 from statistics import median
 
 from tests.benchmarks import reference
@@ -30,9 +29,7 @@ def times(name, work, tables, train, **keys):
 
 
 def measure(folder, work):
-    began = time.perf_counter()
-    timed(*PEERWARD, "demo", "--out", work / "demo", "--json")
-    found = {"demo": time.perf_counter() - began}
+    found = {"demo": timed(*PEERWARD, "demo", "--out", work / "demo", "--json")["wall_s"]}
     everything = [folder / "skewed-test.csv", *reference.tables(folder)]
     for train, images in ("head", SMALL), ("head", LARGE), ("all", SMALL):
         tables = deal(everything, SITES, images, work)

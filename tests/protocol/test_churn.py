@@ -185,6 +185,7 @@ def test_a_site_that_cannot_keep_up_does_not_fill_its_disk_while_the_others_go_o
     if trouble == "lied to":
         net["d"].say(Abstention(study=net.study, round=80))
     net.run(rounds=60)
+    assert trouble == "slow" or behind.rounds.position.round < 5
     assert len(behind.disk.blobs) < 50
     behind.broken = False
     del behind.mix
